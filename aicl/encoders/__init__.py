@@ -1,0 +1,1 @@
+"""Pretrained models that turn images and text into vectors. Only `presets` can be imported without torch."""

@@ -1,0 +1,125 @@
+"""One pretrained vision model, from open_clip or timm, behind one interface."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import open_clip
+import timm
+import torch
+from PIL import Image
+from timm.data.config import resolve_model_data_config
+from timm.models import Eva, VisionTransformer
+from torch import Tensor, nn
+
+from aicl.errors import AiclError
+
+# Transformers trained at a larger size, such as DINOv2 at 518 px, are run at this one.
+MAX_TIMM_SIDE = 224
+CENTRE_WIDTH = 0.35
+# Texture shows in the early blocks and meaning in the late ones. Keys are quarters of the depth.
+SUMMARIES = {1: ("spread",), 2: ("mean", "spread"), 3: ("class", "mean", "spread"), 4: ("centre",)}
+
+
+class Backbone(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, name: str, pretrained: bool = True) -> None:
+        super().__init__()
+        self.name = name
+        library, _, model = name.partition(":")
+        with explained_loading(name):
+            self.model, config = (_timm if library == "timm" else _open_clip_tower)(model, pretrained)
+        self.side: int = config["side"]
+        for statistic in ("mean", "std"):
+            self.register_buffer(statistic, 255 * torch.tensor(config[statistic]).view(3, 1, 1), persistent=False)
+        self.eval()
+
+    @property
+    def blocks(self) -> Sequence[nn.Module]:
+        """The transformer blocks; none for another kind of network."""
+        trunk: Any = getattr(self.model, "trunk", self.model)
+        if isinstance(trunk, VisionTransformer | Eva):
+            return list(trunk.blocks)
+        return list(trunk.transformer.resblocks) if hasattr(trunk, "transformer") else []
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """The model's own embedding of uint8 pixels, shaped (images, side, side, 3)."""
+        scaled = (pixels.permute(0, 3, 1, 2).float() - self.mean.float()) / self.std.float()
+        return self.model(scaled.to(next(self.model.parameters()).dtype))
+
+    def views(self, pixels: Tensor) -> dict[str, Tensor]:
+        """The embedding, and summaries of the tokens at several depths, all from one pass."""
+        views: dict[str, Tensor] = {}
+
+        def summarise(quarter: int, _block: nn.Module, _inputs: object, tokens: Tensor) -> None:
+            views.update({f"{self.name} {quarter}/4 {kind}": _summary(kind, tokens) for kind in SUMMARIES[quarter]})
+
+        blocks = self.blocks
+        hooks = [
+            blocks[len(blocks) * quarter // 4 - 1].register_forward_hook(partial(summarise, quarter))
+            for quarter in (SUMMARIES if len(blocks) >= 4 else ())
+        ]
+        try:
+            return {self.name: self(pixels).float(), **views}
+        finally:
+            for hook in hooks:
+                hook.remove()
+
+
+def square_pixels(picture: Image.Image, side: int) -> Tensor:
+    """Squeezed, not cropped, so that the model sees all that the expert sees."""
+    return torch.from_numpy(np.array(picture.resize((side, side), Image.Resampling.BICUBIC, reducing_gap=3)))
+
+
+@contextmanager
+def explained_loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0][:300]
+        raise AiclError(
+            f"Cannot load the model {name} ({cause}). Check its name; on first use it is downloaded from "
+            "huggingface.co, which must be reachable."
+        ) from error
+
+
+def open_clip_model(model: str, pretrained: bool = True) -> Any:
+    if model.startswith(("hf-hub:", "local-dir:")):
+        return open_clip.create_model(model, require_pretrained=True)
+    architecture, _, weights = model.partition("/")
+    return open_clip.create_model(architecture, weights if pretrained else None, require_pretrained=pretrained)
+
+
+def _open_clip_tower(model: str, pretrained: bool) -> tuple[nn.Module, dict[str, Any]]:
+    tower = open_clip_model(model, pretrained).visual
+    return tower, {**tower.preprocess_cfg, "side": int(np.max(tower.preprocess_cfg["size"]))}
+
+
+def _timm(model: str, pretrained: bool) -> tuple[nn.Module, dict[str, Any]]:
+    network = timm.create_model(model, pretrained=pretrained, num_classes=0)
+    config = resolve_model_data_config(network)
+    side = config["input_size"][-1]
+    if side > MAX_TIMM_SIDE and isinstance(network, VisionTransformer):
+        side = MAX_TIMM_SIDE
+        network.set_input_size((side, side))
+    return network, {**config, "side": side}
+
+
+def _summary(kind: str, tokens: Tensor) -> Tensor:
+    """`tokens` is (images, tokens, width): any class and register tokens, then a square grid of patches."""
+    if kind == "class":
+        return tokens[:, 0].float()
+    side = math.isqrt(tokens.shape[1])
+    patches = tokens[:, -side * side :].float()
+    if kind == "centre":
+        bell = torch.exp(
+            -(((torch.arange(side, device=tokens.device) + 0.5) * 2 / side - 1) ** 2) / 2 / CENTRE_WIDTH**2
+        )
+        return torch.outer(bell, bell).flatten() / bell.sum() ** 2 @ patches
+    mean = patches.mean(dim=1)
+    return mean if kind == "mean" else (patches - mean[:, None]).square_().mean(dim=1).sqrt()

@@ -1,0 +1,83 @@
+"""Embedding images and text in batches."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import open_clip
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from aicl.encoders.backbone import Backbone, explained_loading, open_clip_model, square_pixels
+from aicl.encoders.devices import choose_device, fast_dtype
+from aicl.encoders.presets import EncoderSpec
+from aicl.questions import Floats
+
+Prepared = dict[int, Tensor]
+"""One image's pixels at each size that an encoder's models need."""
+
+
+class Encoder:
+    """Not for use by two threads at once, except for `prepare`."""
+
+    def __init__(self, backbones: Sequence[Backbone], device: str | None = None) -> None:
+        self.device = choose_device(device)
+        self.dtype = fast_dtype(self.device)
+        self.batch_size = 16 if self.device.type == "cpu" else 128
+        self.backbones = backbones
+        self.side = max(backbone.side for backbone in backbones)
+        for backbone in backbones:
+            backbone.to(self.device).model.to(self.dtype)
+
+    @classmethod
+    def load(cls, spec: EncoderSpec, device: str | None = None) -> "Encoder":
+        return cls([Backbone(model) for model in spec.models], device)
+
+    def __str__(self) -> str:
+        return f"{self.device.type}, {str(self.dtype).removeprefix('torch.')}"
+
+    def prepare(self, picture: Image.Image) -> Prepared:
+        return {side: square_pixels(picture, side) for side in {backbone.side for backbone in self.backbones}}
+
+    def embed(self, images: Sequence[Prepared]) -> dict[str, Floats]:
+        """Unit vectors, (images, width) for each view. A model's own embedding is the view with its name."""
+        batches: list[dict[str, Floats]] = []
+        done = 0
+        while done < len(images):
+            batch = images[done : done + self.batch_size]
+            try:
+                batches.append(self._embed_batch(batch))
+                done += len(batch)
+            except torch.OutOfMemoryError:
+                if len(batch) == 1:
+                    raise
+                self.batch_size = len(batch) // 2
+        return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+    @torch.inference_mode()
+    def _embed_batch(self, images: Sequence[Prepared]) -> dict[str, Floats]:
+        pixels = {side: torch.stack([image[side] for image in images]).to(self.device) for side in images[0]}
+        views = [view for backbone in self.backbones for view in backbone.views(pixels[backbone.side]).items()]
+        return {name: normalize(vectors).cpu().numpy() for name, vectors in views}
+
+
+class TextEncoder:
+    def __init__(self, name: str, device: str | None = None) -> None:
+        model = name.removeprefix("open_clip:")
+        self._device = choose_device(device)
+        with explained_loading(name):
+            self._model = open_clip_model(model)
+            self._tokenize = open_clip.get_tokenizer(model if ":" in model else model.partition("/")[0])
+        del self._model.visual
+        self._model.to(self._device).eval()
+
+    @torch.inference_mode()
+    def embed(self, texts: Sequence[str]) -> Floats:
+        """Unit vectors, (texts, width)."""
+        dtype = fast_dtype(self._device)
+        with torch.autocast(self._device.type, dtype, enabled=dtype != torch.float32):
+            batches = [
+                self._model.encode_text(batch.to(self._device)) for batch in self._tokenize(list(texts)).split(64)
+            ]
+        return normalize(torch.cat(batches).float()).cpu().numpy()

@@ -1,0 +1,63 @@
+"""The encoders on offer, by name."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from aicl.errors import AiclError
+
+CLIP = "open_clip:ViT-B-32-quickgelu/openai"
+PRESETS = {
+    "clip-dino": f"{CLIP}+timm:vit_small_patch14_dinov2.lvd142m",
+    "clip": CLIP,
+    "siglip2": "open_clip:ViT-B-16-SigLIP2/webli",
+    "clip-l14": "open_clip:ViT-L-14/laion2b_s32b_b82k",
+    "vit-l16": "timm:vit_large_patch16_224.augreg_in21k",
+    "dino-b16": "timm:vit_base_patch16_224.dino",
+}
+# Raise it when a change to preprocessing or to the views makes cached vectors stale.
+REVISION = 1
+
+
+@dataclass(frozen=True)
+class EncoderSpec:
+    """One or more models, each `open_clip:ARCHITECTURE/WEIGHTS`, `timm:NAME`, or either library's name followed by
+    `hf-hub:REPOSITORY` or `local-dir:FOLDER`.
+    """
+
+    models: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """A preset's name, or models joined by `+`."""
+        models = tuple(PRESETS.get(text, text).split("+"))
+        if not all(model.startswith(("open_clip:", "timm:")) for model in models):
+            raise AiclError(
+                f"{text!r} names no encoder. Choose from {', '.join(PRESETS)}, "
+                "or write open_clip:ARCHITECTURE/WEIGHTS or timm:NAME."
+            )
+        return cls(models)
+
+    @property
+    def key(self) -> str:
+        """Names its vectors in a cache."""
+        return f"{'+'.join(self.models)}@{REVISION}"
+
+    @property
+    def language_model(self) -> str | None:
+        """The model, if any, whose text vectors can be compared with its image vectors."""
+        return next((model for model in self.models if model.startswith("open_clip:")), None)
+
+    @property
+    def text_model(self) -> str:
+        return self.language_model or CLIP
+
+    @property
+    def text_key(self) -> str:
+        return f"text:{self.text_model}@{REVISION}"
+
+
+def offered(entries: Sequence[str]) -> dict[str, EncoderSpec]:
+    """Read a list of presets and `NAME=MODELS` entries. The first is the default; an empty list offers the presets."""
+    pairs = (entry.split("=", 1) for entry in entries or PRESETS)
+    return {pair[0].strip(): EncoderSpec.parse(pair[-1].strip()) for pair in pairs}

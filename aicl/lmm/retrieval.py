@@ -1,0 +1,62 @@
+"""Choosing the examples that go with an image."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from aicl.pool import RETRAINED_VIEW, TEXT_VIEW
+from aicl.questions import Floats, Ints
+from aicl.strategies import Distance, Prompting
+from aicl.vote import NEAR_COPY_SIMILARITY, Vote
+
+SCIPY_METRICS = {Distance.COSINE: "cosine", Distance.EUCLIDEAN: "euclidean", Distance.MANHATTAN: "cityblock"}
+
+
+class Retriever:
+    def __init__(self, vote: Vote, count: int, distance: Distance = Distance.COSINE) -> None:
+        self._vote, self._count, self._distance = vote, count, distance
+        self._rows = np.array(list(vote.examples), dtype=int)
+        self._weights = _retrieval_weights(vote)
+        self._features = vote.pool.features(self._rows, self._weights).astype(float)
+        self._plain_features = vote.pool.features(self._rows)
+
+    def examples_for(self, row: int, prompting: Prompting = Prompting.SIM_TOPK_PC) -> list[int]:
+        """Rows of examples, nearest first. For a row that is itself an example, nothing that gives its label away."""
+        if prompting is Prompting.ZERO_SHOT or not len(self._rows):
+            return []
+        query = self._vote.pool.features(np.array([row]), self._weights)
+        distances = cdist(query, self._features, SCIPY_METRICS[self._distance])[0]
+        ranked = self._rows[np.argsort(distances, kind="stable")]
+        if row in self._vote.examples:
+            ranked = ranked[~np.isin(ranked, self.near_copies(row))]
+        if prompting is Prompting.RANDOM_PR:
+            ranked = np.random.default_rng([self._vote.pool.seed, row]).permutation(np.sort(ranked))
+        if prompting is Prompting.CONTRASTIVE:
+            return self._of_likeliest_classes(row, ranked)
+        return ranked[: self._count].tolist()
+
+    def near_copies(self, row: int) -> Ints:
+        """The examples that are this row, or all but."""
+        return self._rows[self._plain_features @ self._vote.pool.features(np.array([row]))[0] > NEAR_COPY_SIMILARITY]
+
+    def _of_likeliest_classes(self, row: int, ranked: Ints) -> list[int]:
+        ballot = self._vote.ballots[0]
+        held_out = np.flatnonzero(ballot.held_out_rows == row)
+        logs = ballot.held_out[held_out[0]] if len(held_out) else ballot.log_probabilities[row]
+        likeliest = np.argsort(-(logs[:, 1] if ballot.question.multiple else logs[0]))
+        chosen: list[int] = []
+        for name in (ballot.question.classes[index] for index in likeliest):
+            of_class = (int(other) for other in ranked if name in ballot.labels.get(other, ()) and other not in chosen)
+            if (nearest := next(of_class, None)) is not None:
+                chosen.append(nearest)
+            if len(chosen) == max(self._count, 2):
+                break
+        return [int(other) for other in ranked if other in chosen]
+
+
+def _retrieval_weights(vote: Vote) -> Floats:
+    """After retraining, that view alone stands for the image: this is InvariantSelectPR."""
+    names = np.array(vote.pool.view_names)
+    if RETRAINED_VIEW not in names:
+        return vote.view_weights
+    text_share = vote.view_weights[names == TEXT_VIEW].sum()
+    return (names == TEXT_VIEW) * text_share + (names == RETRAINED_VIEW) * (1 - text_share)
