@@ -1,0 +1,82 @@
+"""The running backend, as the CLI reaches it."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import httpx
+
+from aicl.errors import AiclError
+from ml_backend.environment import DEFAULT_PORT, Environment
+from ml_backend.status import Status
+
+POLL_SECONDS = 0.2
+
+
+class Backend:
+    def __init__(self, environment: Environment | None = None) -> None:
+        environment = environment or Environment.read()
+        left = environment.address_file
+        self._url = environment.url or (left.read_text() if left.exists() else f"http://127.0.0.1:{DEFAULT_PORT}")
+        self._http = httpx.Client(auth=("aicl", environment.secret), timeout=httpx.Timeout(120, connect=5))
+
+    def call(self, method: str, path: str = "", **options: Any) -> Any:
+        with self.stream(method, path, **options) as reply:
+            reply.read()
+            return reply.json()
+
+    @contextmanager
+    def stream(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
+        try:
+            with self._http.stream(method, f"{self._url}/api/projects{path}", **options) as reply:
+                if not reply.is_success:
+                    raise self._refusal(reply)
+                yield reply
+        except httpx.TransportError as error:
+            raise AiclError(
+                f"Cannot reach the backend at {self._url} ({error or type(error).__name__}). "
+                "Start it with `aicl serve`, or correct AICL_URL."
+            ) from None
+
+    def status(self, project_id: int) -> Status:
+        return Status.model_validate(self.call("GET", f"/{project_id}"))
+
+    def watch(self, project_id: int) -> Iterator[Status]:
+        """The status, again and again, for as long as the backend can make progress."""
+        while True:
+            status = self.status(project_id)
+            if not status.connected:
+                raise AiclError(f"Project {project_id} is no longer connected. Run `aicl connect {project_id}`.")
+            if status.errors:
+                raise AiclError("\n".join(status.errors))
+            yield status
+            time.sleep(POLL_SECONDS)
+
+    def catch_up(self, project_id: int) -> None:
+        """Wait until the backend has read what Label Studio holds now."""
+        ticket = self.call("POST", f"/{project_id}/sync")
+        next(status for status in self.watch(project_id) if status.jobs["sync"].finished >= ticket)
+
+    def follow(self, project_id: int, lane: str, ticket: int) -> Iterator[dict[str, Any]]:
+        """A one-off job's progress reports; the last is its result."""
+        for status in self.watch(project_id):
+            job = status.jobs[lane]
+            if job.finished >= ticket and job.error:
+                raise AiclError(job.error)
+            yield job.result or {}
+            if job.finished >= ticket:
+                return
+
+    def _refusal(self, reply: httpx.Response) -> AiclError:
+        reply.read()
+        if reply.status_code == 401:
+            return AiclError(
+                f"The backend at {self._url} has another secret. Use the AICL_HOME that `aicl serve` uses, "
+                "or set AICL_SECRET to what `aicl secret` prints there."
+            )
+        if "x-reason" in reply.headers:
+            return AiclError(reply.json()["detail"])
+        return AiclError(
+            f"The server at {self._url} answered {reply.status_code}. Check AICL_URL and the backend's log."
+        )

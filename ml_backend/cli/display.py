@@ -1,0 +1,123 @@
+"""Reports as a person reads them in a terminal."""
+
+import re
+from collections.abc import Iterator
+
+from rich.console import Group, RenderableType
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from ml_backend.status import DryRun, Lmm, Status
+
+BAR_WIDTH = 16
+JUDGES = {"vote": "vote", "lmm": "LMM", "combined": "combined"}
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Users' and models' text, with no markup or terminal control taken from it."""
+    return Text(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text), style=style)
+
+
+def status_view(status: Status) -> RenderableType:
+    stages = Table.grid(padding=(0, 2))
+    for column in range(4):
+        stages.add_column(justify="right" if column == 2 else "left", no_wrap=column < 3)
+    for name, done, total, detail in _stages(status):
+        stages.add_row(name, ProgressBar(total or 1, done, width=BAR_WIDTH), f"{done:,} of {total:,}", plain(detail))
+    title = plain(f"Project {status.project}: {status.title}".rstrip(": "), "bold")
+    return Group(title, stages, *_remarks(status))
+
+
+def dry_run_view(dry_run: DryRun) -> RenderableType:
+    requests = dry_run.checks + dry_run.tasks
+    lines = [f"{requests:,} requests to {dry_run.model}: {dry_run.checks:,} checks and {dry_run.tasks:,} tasks."]
+    if dry_run.price is None:
+        lines.append(f"Its price is unknown. The request cap allows {dry_run.requests_left:,} more.")
+    else:
+        lines.append(
+            f"Estimated price: {_dollars(dry_run.price)}. The spend cap allows {_dollars(dry_run.spend_left)} more."
+        )
+    prompt = [plain("\nThe prompt for the least certain task:\n", "bold"), plain("\n".join(dry_run.prompt))]
+    return Group(plain("\n".join([*lines, "Nothing was sent."])), *(prompt if dry_run.prompt else []))
+
+
+def _dollars(amount: float | None) -> str:
+    return f"US${amount or 0:,.{4 if 0 < (amount or 0) < 0.1 else 2}f}"
+
+
+def _listed(*parts: object) -> str:
+    return ", ".join(str(part) for part in parts if part)
+
+
+def _stages(status: Status) -> Iterator[tuple[str, int, int, str]]:
+    embedding, labelling, preannotation = status.embedding, status.labelling, status.preannotation
+    encoder = embedding.encoder + (f" on {embedding.device}" if embedding.device else "")
+    retrained = status.encoder_version and f"retrained version {status.encoder_version}"
+    yield (
+        "Embedded",
+        embedding.done,
+        status.tasks,
+        _listed(embedding.failed and f"{embedding.failed:,} failed", encoder, retrained),
+    )
+    detail = _listed(
+        labelling.queued and f"{labelling.queued:,} picks waiting",
+        labelling.reviewed and f"{labelling.reviewed:,} pre-annotations reviewed",
+        labelling.borrowed and f"{labelling.borrowed:,} examples borrowed",
+    )
+    yield "Expert labels", labelling.labelled, labelling.budget, detail
+    detail = _listed(
+        preannotation.mean_score and f"mean score {preannotation.mean_score:.0%}",
+        preannotation.outdated and f"{preannotation.outdated:,} being updated",
+        preannotation.evidence_left and f"evidence to write for {preannotation.evidence_left:,}",
+    )
+    yield (
+        "Pre-annotated",
+        preannotation.done,
+        preannotation.total,
+        detail if preannotation.started else "starts when the budget is spent",
+    )
+    if lmm := status.lmm:
+        yield (
+            "LMM answers",
+            lmm.checks + lmm.answered,
+            lmm.checks_wanted + lmm.wanted,
+            _listed(lmm.model, _spending(lmm)),
+        )
+
+
+def _spending(lmm: Lmm) -> str:
+    if lmm.spend_cap is not None:
+        return f"{_dollars(lmm.spend)} of {_dollars(lmm.spend_cap)}"
+    return f"{lmm.requests:,} of {lmm.request_cap:,} requests" if lmm.request_cap is not None else ""
+
+
+def _remarks(status: Status) -> Iterator[Text]:
+    if lmm := status.lmm:
+        if lmm.accuracy:
+            figures = (
+                f"{JUDGES[name]} {a.value:.0%} ({a.low:.0%} to {a.high:.0%})" for name, a in lmm.accuracy.items()
+            )
+            yield plain(f"Right on expert-labelled tasks, which are harder than most: {_listed(*figures)}.")
+        if lmm.failures:
+            yield plain(
+                f"Unusable answers, where the vote stands: {_listed(*(f'{n:,} {c}' for c, n in lmm.failures.items()))}."
+            )
+        if lmm.stopped:
+            yield plain(f"LMM stopped: {lmm.stopped}", "yellow")
+    for failure in status.embedding.failures:
+        yield plain(f"Task {failure.task} ({failure.address}): {failure.cause}.", "yellow")
+    if status.embedding.failed:
+        more = status.embedding.failed - len(status.embedding.failures)
+        yield plain(f"{f'And {more:,} more. ' if more else ''}`aicl retry {status.project}` tries these images again.")
+    if status.shifted:
+        advice = "Picks go there first." if status.labelling.queued else "Raise the budget to have some labelled."
+        yield plain(f"The data has shifted: {status.shifted:,} later images resemble no example. {advice}", "yellow")
+    yield from (plain(note, "yellow") for note in status.notes)
+    yield from (plain(error, "red") for error in status.errors)
+    if not status.connected:
+        yield plain(f"The project is no longer connected. Run `aicl connect {status.project}`.", "red")
+    elif not status.tasks and not status.errors:
+        yield plain("Next: import images in Label Studio.")
+    elif status.labelling.queued:
+        yield plain('Next: an expert presses "Label All Tasks" in Label Studio.')

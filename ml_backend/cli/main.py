@@ -1,0 +1,180 @@
+import codecs
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.live import Live
+
+from aicl.errors import AiclError
+from ml_backend.cli.backend import Backend
+from ml_backend.cli.display import dry_run_view, plain, status_view
+from ml_backend.cli.setting_options import changes_in, with_setting_options
+from ml_backend.environment import DEFAULT_PORT, Environment
+from ml_backend.status import DryRun, Status
+
+app = typer.Typer(
+    help="Experts label a few well-chosen images in Label Studio, and the rest are pre-annotated.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+console = Console(highlight=False)
+
+PROJECT_ID = typer.Argument(min=1, max=2**31, help="The number after /projects/ in the project's address.")
+ProjectId = Annotated[int, PROJECT_ID]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Port = Annotated[int, typer.Option(min=0, max=65535)]
+
+
+@app.command()
+def serve(
+    port: Port = DEFAULT_PORT,
+    host: Annotated[str, typer.Option(help="0.0.0.0 listens on every network.")] = "127.0.0.1",
+) -> None:
+    """Run the backend and its worker."""
+    from ml_backend.serve import serve
+
+    serve(Environment.read(), host, port)
+
+
+@app.command()
+@with_setting_options
+def connect(project_id: ProjectId, **options: Any) -> None:
+    """Register the backend with a Label Studio project."""
+    Backend().call("POST", f"/{project_id}/connect", json=changes_in(options))
+    print(f"Project {project_id} is connected. `aicl wait {project_id}` shows its progress.")
+
+
+@app.command("set")
+@with_setting_options
+def set_(project_id: ProjectId, as_json: AsJson = False, **options: Any) -> None:
+    """Change a project's settings, and show them. The value `default` restores a setting's default."""
+    changes, path = changes_in(options), f"/{project_id}/settings"
+    settings = Backend().call("PATCH", path, json=changes) if changes else Backend().call("GET", path)
+    lines = (f"{name}: {json.dumps(settings[name], ensure_ascii=False)}" for name in changes or settings)
+    print(json.dumps(settings, indent=2) if as_json else "\n".join(lines).replace(": null", ": default"))
+
+
+@app.command()
+def preannotate(project_id: ProjectId) -> None:
+    """Pre-annotate now, without waiting for the budget to be spent. The remaining picks stay blank."""
+    Backend().call("PATCH", f"/{project_id}/settings", json={"preannotate_now": True})
+    wait(project_id)
+
+
+@app.command()
+def status(project_id: Annotated[int | None, PROJECT_ID] = None, as_json: AsJson = False) -> None:
+    """Show each stage's progress and failures, for one project or for all."""
+    found = Backend().call("GET", f"/{project_id}" if project_id else "")
+    if as_json:
+        print(json.dumps(found, indent=2))
+    elif not found:
+        print("No project is connected. Run `aicl connect PROJECT_ID`.")
+    else:
+        for one in [found] if project_id else found:
+            console.print(status_view(Status.model_validate(one)), end="" if project_id else "\n")
+
+
+@app.command()
+def wait(project_id: ProjectId, as_json: AsJson = False) -> None:
+    """Show progress until the backend has caught up with Label Studio; fail if it cannot."""
+    backend = Backend()
+    ticket = backend.call("POST", f"/{project_id}/sync")
+    with Live(console=Console(stderr=True), transient=True, auto_refresh=False) as live:
+        for latest in backend.watch(project_id):
+            if latest.settled >= ticket:
+                break
+            live.update(status_view(latest), refresh=True)
+    if as_json:
+        print(latest.model_dump_json(indent=2))
+    else:
+        console.print(status_view(latest))
+
+
+@app.command()
+def retry(project_id: ProjectId) -> None:
+    """Try failed images and LMM requests again, and lift a pause of the LMM."""
+    Backend().call("POST", f"/{project_id}/retry")
+    wait(project_id)
+
+
+@app.command()
+def dry_run(
+    project_id: ProjectId,
+    lmm: Annotated[str | None, typer.Option(help="The model to price. Default: the server's, or else gemini.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the LMM requests still to come, their price and one whole prompt. Nothing is sent."""
+    backend = Backend()
+    backend.catch_up(project_id)
+    ticket = backend.call("POST", f"/{project_id}/dry-run", params={"lmm": lmm} if lmm else {})
+    *_, result = backend.follow(project_id, "dry_run", ticket)
+    if as_json:
+        print(json.dumps({"requests": result["checks"] + result["tasks"], **result}, indent=2))
+    else:
+        console.print(dry_run_view(DryRun.model_validate(result)))
+
+
+@app.command()
+def export(
+    project_id: ProjectId,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", dir_okay=False, help="Default: standard output.")
+    ] = None,
+) -> None:
+    """Write a CSV with each task's label, score and source."""
+    if output and output.suffix.lower() != ".csv":
+        raise AiclError("The export is a CSV file. Give --output a name that ends in .csv.")
+    backend = Backend()
+    try:
+        backend.catch_up(project_id)
+    except AiclError as error:
+        if backend.status(project_id).tasks == 0:
+            raise
+        print(f"Warning: the export may lack the latest changes. {error}", file=sys.stderr)
+    with backend.stream("GET", f"/{project_id}/export") as reply:
+        if output is None:
+            sys.stdout.buffer.writelines(reply.iter_bytes())
+            return
+        partial = output.with_name(f".{output.name}.partial")
+        try:
+            with partial.open("wb") as file:
+                # Without the mark, Excel reads the file in the local code page.
+                file.write(codecs.BOM_UTF8)
+                file.writelines(reply.iter_bytes())
+            partial.replace(output)
+        except OSError as error:
+            raise AiclError(f"Cannot write {output}: {error.strerror}.") from None
+        finally:
+            partial.unlink(missing_ok=True)
+    print(f"Wrote {output}.")
+
+
+@app.command()
+def secret() -> None:
+    """Print the password for connecting under Settings > Model, with the user name aicl."""
+    print(Environment.read().secret)
+
+
+@app.command()
+def demo(
+    images: Annotated[Path | None, typer.Option(exists=True, file_okay=False, help="Default: digits.")] = None,
+    labels: Annotated[str | None, typer.Option(help="The classes of --images, separated by commas.")] = None,
+    budget: Annotated[str | None, typer.Option(help="Expert labels wanted: a count or a percentage.")] = None,
+    port: Annotated[int | None, typer.Option(min=1, max=65535, help="Label Studio's. Default: 8080 if free.")] = None,
+) -> None:
+    """Start a Label Studio and the backend on this machine, with a project to try."""
+    from ml_backend.demo.run import run_demo
+
+    run_demo(Environment.read(), images, labels, budget, port)
+
+
+def run() -> None:
+    try:
+        app()
+    except (AiclError, OSError) as error:
+        Console(stderr=True).print(plain(f"Error: {error}", "red"), soft_wrap=True)
+        sys.exit(1)

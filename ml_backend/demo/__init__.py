@@ -1,0 +1,1 @@
+"""`aicl demo`: a Label Studio, the backend and a project, all on this machine."""

@@ -1,0 +1,98 @@
+import os
+import shlex
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from rich.console import Console
+
+from aicl.errors import AiclError
+from label_config import template
+from ml_backend.cli.backend import Backend
+from ml_backend.demo.local_label_studio import USER, LocalLabelStudio, installed
+from ml_backend.demo.processes import LOOPBACK, free_port, running
+from ml_backend.demo.samples import Sample, digits_sample, folder_sample
+from ml_backend.environment import DEFAULT_PORT, Environment
+from ml_backend.label_studio.client import LabelStudio
+from ml_backend.project_settings import ProjectSettings
+from ml_backend.store.table import chunks
+
+LABEL_STUDIO_PORT = 8080
+FILES_PER_UPLOAD = 20
+
+
+def run_demo(
+    environment: Environment, images: Path | None, labels: str | None, budget: str | None, port: int | None
+) -> None:
+    if labels and not images:
+        raise AiclError("--labels names the classes of your own images. Add --images DIR.")
+    ProjectSettings.parse({"budget": budget})
+    sample = folder_sample(images, labels) if images else digits_sample()
+    folder = environment.data_folder.resolve() / "demo"
+    folder.mkdir(exist_ok=True)
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
+    try:
+        with FileLock(folder / "demo.lock", timeout=0), suppress(KeyboardInterrupt):
+            if port and free_port(port) != port:
+                raise AiclError(f"Port {port} is in use. Choose another --port.")
+            _run(folder, sample, budget, port or free_port(LABEL_STUDIO_PORT))
+    except Timeout:
+        raise AiclError(f"A demo is already running in {folder}. Stop it first.") from None
+    print("\nStopped. Run the demo again to carry on.")
+
+
+def _run(folder: Path, sample: Sample, budget: str | None, port: int) -> None:
+    installed()
+    server = LocalLabelStudio(folder / "label-studio", port)
+    print("Starting Label Studio; its first start takes a minute ...", flush=True)
+    with server.started() as label_studio_process:
+        backend_port = free_port(DEFAULT_PORT)
+        os.environ.update(
+            LABEL_STUDIO_URL=server.url,
+            LABEL_STUDIO_API_KEY=server.token,
+            AICL_HOME=str(folder),
+            AICL_URL=f"http://{LOOPBACK}:{backend_port}",
+        )
+        command = [sys.executable, "-m", "ml_backend", "serve", "--port", str(backend_port)]
+        with running(command, os.environ, backend_port, folder / "backend.log") as backend_process:
+            project_id = _prepare_project(LabelStudio(server.url, server.token), sample, budget)
+            aicl = f"AICL_HOME={shlex.quote(str(folder))} {shlex.quote(str(Path(sys.executable).with_name('aicl')))}"
+            print(
+                f'\nOpen {server.url}/projects/{project_id}/data and press "Label All Tasks".\n'
+                f"  Email:    {USER}\n  Password: {server.password}\n\n"
+                f"Progress:  {aicl} status {project_id}\n"
+                f"Results:   {aicl} export {project_id} --output labels.csv\n\n"
+                "Ctrl-C stops everything.",
+                flush=True,
+            )
+            while label_studio_process.poll() is None and backend_process.poll() is None:
+                time.sleep(0.5)
+            raise AiclError(f"A server has stopped. The logs are in {folder}.")
+
+
+def _prepare_project(label_studio: LabelStudio, sample: Sample, budget: str | None) -> int:
+    """Create the project, or finish one that an earlier run began, and wait for its first picks."""
+    project_id = next((project["id"] for project in label_studio.projects() if project["title"] == sample.title), None)
+    if project_id is None:
+        project_id = label_studio.create_project(sample.title, template("single_choice", sample.classes))
+    backend = Backend()
+    budget = budget or (None if label_studio.backends(project_id) else sample.budget)
+    backend.call("POST", f"/{project_id}/connect", json={"budget": budget} if budget else {})
+
+    # Label Studio puts eight random characters and a hyphen before an uploaded file's name.
+    addresses = (str(task["data"].get("image")) for page in label_studio.tasks(project_id) for task in page)
+    missing = sorted(sample.files.keys() - {address.rpartition("/")[2].partition("-")[2] for address in addresses})
+    print("Importing and embedding the images; the first run downloads the encoders (700 MB) ...", flush=True)
+    for names in chunks(missing, FILES_PER_UPLOAD):
+        label_studio.upload(project_id, {name: sample.files[name]() for name in names})
+    ticket = backend.call("POST", f"/{project_id}/sync")
+    with Console().status("") as spinner:
+        for status in backend.watch(project_id):
+            spinner.update(f"{status.embedding.done:,} of {status.tasks:,} embedded")
+            if status.settled >= ticket:
+                break
+    return project_id

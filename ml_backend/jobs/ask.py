@@ -1,0 +1,164 @@
+"""The job that sends a project's requests to the LMM, within its cap."""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from functools import lru_cache, partial
+
+from aicl.errors import UnreadableImage
+from aicl.images import anonymous_jpeg
+from aicl.lmm.client import Lmm, LmmBusy, LmmHalted, Reply
+from aicl.lmm.prompts import IMAGE_SIDE
+from aicl.lmm.replies import Answer, Failure
+from aicl.lmm.retries import Retrier
+from ml_backend.fingerprint import fingerprint
+from ml_backend.jobs.consultation import Order, Request
+from ml_backend.services import Services
+from ml_backend.store.jobs import Lane
+from ml_backend.store.schema import Job, LmmAnswer
+
+log = logging.getLogger(__name__)
+
+REFRESH_SECONDS, SLICE_SECONDS, IDLE_SECONDS = 1, 30, 0.1
+PREPARED_AHEAD = 8
+CACHED_PICTURES = 512
+
+
+class CapReached(Exception):
+    pass
+
+
+class AskJob:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        # The SDK's connections belong to one event loop, so the loop outlives each run.
+        self._runner = asyncio.Runner()
+        self._lmm: Lmm | None = None
+
+    def __call__(self, job: Job) -> None:
+        services, environment = self._services, self._services.environment
+        if services.lmm is None or services.store.projects.get(job.project_id).lmm_pause:
+            return
+        try:
+            self._lmm = self._lmm or Lmm(services.lmm, environment.lmm_url, environment.lmm_timeout)
+            self._runner.run(Dispatch(services, job.project_id, self._lmm).run())
+        except LmmHalted as halt:
+            log.warning("Project %d, LMM paused: %s", job.project_id, halt)
+            resume_at = time.time() + halt.retry_after if halt.retry_after else None
+            again = f"It is tried again by itself, or at once by `aicl retry {job.project_id}`." if resume_at else ""
+            services.store.projects.update(job.project_id, lmm_pause=f"{halt} {again}".strip(), lmm_resume_at=resume_at)
+        services.store.jobs.wake(job.project_id, Lane.SYNC)
+
+
+class Dispatch:
+    """One run. Whatever stops it, the requests in flight are seen through, since they are paid for."""
+
+    def __init__(self, services: Services, project_id: int, lmm: Lmm) -> None:
+        self._services, self._store, self._project_id, self._lmm = services, services.store, project_id, lmm
+        self._retrier = Retrier(lmm.name)
+        self._slots = asyncio.Semaphore(services.environment.lmm_concurrency)
+        self._picture = lru_cache(CACHED_PICTURES)(self._load_picture)
+        self._waiting: deque[tuple[Order, Request]] = deque()
+        self._taken: set[str] = set()
+        self._started, self._refreshed = time.monotonic(), 0.0
+        self._underway = self._booked = 0
+        self._stop: BaseException | None = None
+
+    async def run(self) -> None:
+        # Until one request has worked, they go singly: a bad key or a wrong price then costs one request.
+        while self._lmm.dearest_reply is None and (next_one := self._next()):
+            await self._handle(*next_one)
+        senders = self._services.environment.lmm_concurrency + PREPARED_AHEAD
+        await asyncio.gather(*(self._keep_sending() for _ in range(senders)))
+        if self._stop and not isinstance(self._stop, CapReached):
+            raise self._stop
+
+    async def _keep_sending(self) -> None:
+        while (next_one := self._next()) or (self._underway and not self._stop):
+            await (self._handle(*next_one) if next_one else asyncio.sleep(IDLE_SECONDS))
+
+    def _next(self) -> tuple[Order, Request] | None:
+        if time.monotonic() - self._refreshed > REFRESH_SECONDS:
+            self._refresh()
+        if self._stop or not self._waiting:
+            return None
+        order, request = self._waiting.popleft()
+        self._taken.add(_name(order, request))
+        return order, request
+
+    def _refresh(self) -> None:
+        """Let the sync job publish the answers so far, and take up its latest order."""
+        jobs, self._refreshed = self._store.jobs, time.monotonic()
+        if self._taken:
+            jobs.wake(self._project_id, Lane.SYNC)
+        self._waiting.clear()
+        giving_way = self._refreshed - self._started > SLICE_SECONDS and jobs.any_due(Lane.ASK, self._project_id)
+        if not giving_way and (queue := self._store.projects.lmm_queue(self._project_id)):
+            order = Order.model_validate(queue)
+            answered = {row.item for row in self._store.answers.rows(self._project_id, order.setup, order.last_answer)}
+            fresh = (r for r in order.requests if r.item not in answered and _name(order, r) not in self._taken)
+            self._waiting.extend((order, request) for request in fresh)
+
+    async def _handle(self, order: Order, request: Request) -> None:
+        self._underway += 1
+        try:
+            parts = await asyncio.to_thread(self._with_pictures, request.prompt)
+            async with self._slots:
+                reply = await self._retrier.run(partial(self._attempt, order, request, parts))
+            if reply.answer.failure is Failure.SERVER_ERROR:
+                self._record(order, request, reply)
+        except UnreadableImage as error:
+            self._record(order, request, Reply(Answer(reason=str(error), failure=Failure.UNREADABLE), "", paid=False))
+        except Exception as error:
+            self._stop = self._stop or error
+        finally:
+            self._underway -= 1
+
+    async def _attempt(self, order: Order, request: Request, parts: list[str | bytes]) -> Reply:
+        booked = await self._book(order, parts)
+        self._booked += 1
+        try:
+            reply = await self._lmm.ask(parts, order.brief)
+        except (LmmBusy, LmmHalted) as fault:
+            if not (isinstance(fault, LmmBusy) and fault.maybe_charged):
+                self._store.answers.refund(self._project_id, booked)
+            raise
+        finally:
+            self._booked -= 1
+        if not reply.paid:
+            self._store.answers.refund(self._project_id, booked)
+        self._record(order, request, reply, overbooked=booked - reply.cost if booked and reply.cost else 0)
+        return reply
+
+    async def _book(self, order: Order, parts: list[str | bytes]) -> float | None:
+        """Put the most that a request can cost on the ledger. Room may come free as other requests are settled."""
+        while not self._stop:
+            bound = self._lmm.name.highest_price(parts)
+            most = bound and max(bound, self._lmm.dearest_reply or 0)
+            if self._store.answers.reserve(self._project_id, most, order.spend_cap, order.request_cap):
+                return most
+            if not self._booked:
+                self._store.projects.update(self._project_id, lmm_cap_reached=order.caps)
+                break
+            await asyncio.sleep(IDLE_SECONDS)
+        raise self._stop or CapReached
+
+    def _record(self, order: Order, request: Request, reply: Reply, overbooked: float = 0) -> None:
+        about = {"project_id": self._project_id, "setup": order.setup, "item": request.item, "shown": request.shown}
+        self._store.answers.add(
+            LmmAnswer(**about, **vars(reply.answer), model=reply.model, paid=reply.paid), overbooked
+        )
+
+    def _with_pictures(self, prompt: list[int | str]) -> list[str | bytes]:
+        return [part if isinstance(part, str) else self._picture(part) for part in prompt]
+
+    def _load_picture(self, task_id: int) -> bytes:
+        task = self._store.tasks.whole([task_id]).get(task_id)
+        if task is None:
+            raise UnreadableImage(f"task {task_id} has been deleted")
+        return anonymous_jpeg(self._services.downloader.fetch(task_id, task.address), IMAGE_SIDE)
+
+
+def _name(order: Order, request: Request) -> str:
+    return fingerprint(order.setup, request.item)

@@ -1,0 +1,98 @@
+"""Bringing the store's copy of a project's tasks up to date, reading only what has changed."""
+
+import time
+from collections import defaultdict
+from datetime import datetime, timedelta
+from typing import Any
+
+from ml_backend.fingerprint import fingerprint
+from ml_backend.label_studio.annotations import read_verdict
+from ml_backend.label_studio.client import MODEL_VERSION, Json
+from ml_backend.label_studio.config import EVIDENCE_FIELD, USUAL_DOMAIN_FIELDS, LabellingConfig
+from ml_backend.services import Services, Setup
+
+# Label Studio's clock is read to the second, and a change shows only once its transaction has ended.
+OVERLAP = timedelta(seconds=3)
+MAX_TEXT_LENGTH = 2000
+SUPERSEDED_VERSION = f"{MODEL_VERSION}-duplicate"
+
+
+class Mirror:
+    def __init__(self, services: Services, setup: Setup) -> None:
+        self._label_studio, self._store = services.label_studio, services.store
+        self._project, self._config = setup.project, setup.config
+        self._domain_fields = [setup.settings.domain_field] if setup.settings.domain_field else USUAL_DOMAIN_FIELDS
+
+    def refresh(self, remote: Json, now: datetime) -> None:
+        """`remote` is the project as Label Studio had it at `now`. Its counts reveal changes that leave no trace."""
+        project_id, tasks = self._project.id, self._store.tasks
+        read_as = fingerprint(self._project.config, self._config.question_field, self._domain_fields)
+        self._read_tasks(self._project.read_until if read_as == self._project.read_as else None)
+        if tasks.counts(project_id).tasks < remote["task_number"]:
+            self._read_tasks(None)
+        if tasks.counts(project_id).tasks > remote["task_number"]:
+            tasks.remove(tasks.ids(project_id) - self._label_studio.task_ids(project_id))
+        if tasks.counts(project_id).predictions != remote["total_predictions_number"]:
+            self.read_predictions()
+        self._store.projects.update(project_id, read_as=read_as, read_until=now - OVERLAP)
+
+    def read_predictions(self) -> None:
+        by_task = defaultdict(list)
+        for prediction in self._label_studio.predictions(self._project.id):
+            by_task[prediction["task"]].append(prediction)
+        task_ids = self._store.tasks.ids(self._project.id)
+        self._store.tasks.update({task_id: self._prediction_columns(by_task[task_id]) for task_id in task_ids})
+
+    def _read_tasks(self, changed_since: datetime | None) -> None:
+        before = self._store.tasks.counts(self._project.id)
+        for page in self._label_studio.tasks(self._project.id, changed_since):
+            self._store.tasks.mirror([self._row(task, before.examples) for task in page])
+        if self._store.tasks.counts(self._project.id).tasks > before.tasks:
+            self._store.projects.update(self._project.id, last_arrival_at=time.time())
+
+    def _row(self, task: Json, wave: int) -> Json:
+        data = task["data"]
+        domains = (_value(data, field) for field in self._domain_fields)
+        return {
+            "id": task["id"],
+            "project_id": self._project.id,
+            "data": data,
+            "address": image_address(data, self._config),
+            "text": _as_text(_value(data, self._config.question_field) if self._config.question_field else None),
+            "domain": _as_text(next((domain for domain in domains if domain is not None), None)).casefold(),
+            "wave": wave,
+            "has_evidence": bool(data.get(EVIDENCE_FIELD)),
+            **vars(read_verdict(task, self._config)),
+            **self._prediction_columns(task["predictions"]),
+        }
+
+    def _prediction_columns(self, predictions: list[Json]) -> Json:
+        ours = sorted((p for p in predictions if p["model_version"] == MODEL_VERSION), key=lambda p: p["id"])
+        # A write that was cut off may have landed after all. A browser may hold either copy, so neither is deleted.
+        for duplicate in ours[1:]:
+            self._label_studio.change_prediction(duplicate["id"], {"model_version": SUPERSEDED_VERSION})
+        kept = ours[0] if ours else {"id": None, "result": [], "score": None}
+        return {
+            "prediction_count": len(predictions),
+            "prediction_id": kept["id"],
+            "predicted": self._config.read(kept["result"]) if kept["result"] else {},
+            "score": kept["score"],
+        }
+
+
+def image_address(data: Json, config: LabellingConfig) -> str:
+    address = _value(data, config.image_field) or data.get("$undefined$")
+    return address if isinstance(address, str) else ""
+
+
+def _value(data: Any, field: str) -> Any:
+    """A field of a task's data, in which dots lead into nested objects."""
+    if field in data:
+        return data[field]
+    for key in field.split("."):
+        data = data.get(key) if isinstance(data, dict) else None
+    return data
+
+
+def _as_text(value: object) -> str:
+    return "" if value is None else " ".join(str(value).split())[:MAX_TEXT_LENGTH]

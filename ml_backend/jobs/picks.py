@@ -1,0 +1,65 @@
+"""Keeping a project's queue of picks."""
+
+import numpy as np
+from pydantic import BaseModel
+
+from aicl.selection import Picker
+from aicl.shift import shifted_rows
+from ml_backend.fingerprint import fingerprint
+from ml_backend.jobs.state import State
+
+LEAD_PER_ANNOTATOR, LEAST_LEAD, MOST_LEAD = 3, 6, 60
+TASKS_PER_EXTRA_LEAD = 10_000
+
+
+class Plan(BaseModel):
+    """The picks not yet labelled, in order, and what they were chosen from."""
+
+    tasks: list[int] = []
+    method: str = ""
+    newest_task: int = 0
+
+
+def lead_for(state: State) -> int:
+    """How many picks to keep ahead. More would be chosen with fewer labels known; fewer could run out."""
+    annotators = len({task.annotator for task in state.tasks if task.annotator})
+    lead = LEAD_PER_ANNOTATOR * (annotators + 1) + len(state.tasks) // TASKS_PER_EXTRA_LEAD
+    return min(max(lead, LEAST_LEAD), MOST_LEAD)
+
+
+def next_plan(state: State, shifted: list[int]) -> Plan:
+    """Carry on with the stored plan, unless the pool has grown or the method has changed since it was made."""
+    settings = state.setup.settings
+    plan = Plan.model_validate(state.setup.project.plan or {})
+    if state.snapshot is None:
+        return plan.model_copy(update={"tasks": [task.id for task in state.tasks if task.id in plan.tasks]})
+    method = fingerprint(settings.selection, settings.batches, state.snapshot.encoders[0])
+    newest = max(state.row_of, default=0)
+    if method != plan.method or newest > plan.newest_task:
+        plan = Plan(method=method, newest_task=newest)
+
+    candidates = {
+        row: tasks[0].id
+        for row, tasks in state.open_tasks.items()
+        if row not in state.examples and not any(task.skipped for task in tasks)
+    }
+    left, lead = max(state.budget - state.labelled, 0), lead_for(state)
+    queue = [state.row_of[task] for task in plan.tasks if state.row_of.get(task) in candidates][:left]
+    picker = Picker(state.budget, settings.selection, settings.batches)
+    for rows in ([row for row in shifted if row in candidates], candidates):
+        if rows and len(queue) < min(lead, left):
+            queue = picker.top_up(state.vote, queue, state.labelled, lead, rows)
+    return plan.model_copy(update={"tasks": [candidates[row] for row in queue]})
+
+
+def find_shift(state: State) -> list[int]:
+    """The rows of later imports that resemble no example, if the data has shifted."""
+    waves = np.array([(state.row_of[task.id], task.wave) for task in state.tasks if task.id in state.row_of])
+    if not len(waves):
+        return []
+    rows, wave = waves.T
+    # Each import is compared with those before it, the latest first.
+    for start in np.unique(wave)[:0:-1][:3]:
+        if len(shifted := shifted_rows(state.vote, rows[wave < start], rows[wave >= start])):
+            return shifted.tolist()
+    return []

@@ -1,0 +1,69 @@
+"""Writing to Label Studio, and noting each write in the mirror."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from ml_backend.jobs.mirror import Mirror
+from ml_backend.jobs.queue import Write
+from ml_backend.label_studio.client import BACKEND_TITLE, MODEL_VERSION, Json
+from ml_backend.label_studio.config import EVIDENCE_FIELD
+from ml_backend.services import Services, Setup
+from ml_backend.store.table import chunks
+
+Step = Callable[[], None]
+
+# A bulk import recounts the whole project and does not return ids, so it pays only for a fair number.
+FEWEST_FOR_BULK, TASKS_PER_SINGLE_WRITE, BULK_SIZE = 5, 200, 2000
+
+
+class Publisher:
+    def __init__(self, services: Services, setup: Setup, remote: Json) -> None:
+        self._label_studio, self._store = services.label_studio, services.store
+        self._setup, self._remote = setup, remote
+        self._mirror = Mirror(services, setup)
+
+    def steps(self, writes: Sequence[Write]) -> Iterator[Step]:
+        """New predictions first, since they can go in bulk."""
+        new = [write for write in writes if write.task.prediction_id is None]
+        if len(new) >= FEWEST_FOR_BULK + self._remote["task_number"] // TASKS_PER_SINGLE_WRITE:
+            yield partial(self._import, new)
+        else:
+            yield from (partial(self._add, write) for write in new)
+        yield from (partial(self._change, write) for write in writes if write.task.prediction_id is not None)
+
+    def take_over_order(self) -> None:
+        """Once for each connection, and again if Label Studio has dropped our version. A manager's choice stands."""
+        remote, project = self._remote, self._setup.project
+        dropped = remote["show_collab_predictions"] and remote["model_version"] in (None, "", BACKEND_TITLE)
+        if dropped or not project.order_set:
+            self._label_studio.serve_by_score(project.id)
+            self._store.projects.update(project.id, order_set=True)
+
+    def set_evidence(self, task_id: int, markup: str, basis: Json | None) -> None:
+        data = self._store.tasks.whole([task_id])[task_id].data
+        data = {name: value for name, value in data.items() if name != EVIDENCE_FIELD}
+        data |= {EVIDENCE_FIELD: markup} if markup else {}
+        self._label_studio.replace_task_data(task_id, data)
+        self._store.tasks.update({task_id: {"data": data, "has_evidence": bool(markup), "evidence_basis": basis}})
+
+    def _import(self, writes: Sequence[Write]) -> None:
+        for chunk in chunks(writes, BULK_SIZE):
+            self._label_studio.import_predictions(self._setup.project.id, [self._prediction(write) for write in chunk])
+        self._mirror.read_predictions()
+
+    def _add(self, write: Write) -> None:
+        prediction_id = self._label_studio.add_prediction(self._prediction(write))
+        columns = {"prediction_id": prediction_id, "predicted": write.labels, "score": write.score}
+        self._store.tasks.record_new_prediction(write.task.id, columns)
+
+    def _change(self, write: Write) -> None:
+        assert write.task.prediction_id is not None
+        if write.task.has_evidence and not write.labels:
+            self.set_evidence(write.task.id, "", None)
+        changes = {"result": self._setup.config.result(write.labels), "score": write.score}
+        self._label_studio.change_prediction(write.task.prediction_id, changes)
+        self._store.tasks.update({write.task.id: {"predicted": write.labels, "score": write.score}})
+
+    def _prediction(self, write: Write) -> Json:
+        result = self._setup.config.result(write.labels)
+        return {"task": write.task.id, "result": result, "score": write.score, "model_version": MODEL_VERSION}

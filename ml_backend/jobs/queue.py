@@ -1,0 +1,79 @@
+"""What Label Studio's labelling queue should hold. It serves tasks with a prediction of ours, lowest score first.
+
+| Score           | Prediction | Task                                                                          |
+|-----------------|------------|-------------------------------------------------------------------------------|
+| below 0.01      | blank      | a pick                                                                        |
+| 0.015           | blank      | a spare: if others hold every pick, Label Studio would otherwise say "no tasks" |
+| 0.02 to 0.99    | filled     | a pre-annotation, scored by its chance of being right                         |
+| 1               | blank      | one that had a prediction, and whose image has since become unreadable        |
+
+A task has one prediction for life, changed in place: deleting it would fail the submit of anyone who has it open.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from aicl.predictions import Predictions
+from aicl.questions import Label
+from ml_backend.store.tasks import TaskRow
+
+PICK_STEP, PICK_CEILING, SPARE_SCORE, LOWEST_SCORE, LAST_SCORE = 1e-7, 0.01, 0.015, 0.02, 1.0
+SPARES = 10
+# Every new label moves every score a little, and each change costs Label Studio a request.
+SCORE_TOLERANCE = 0.05
+
+
+class Write(NamedTuple):
+    task: TaskRow
+    labels: dict[str, Label]
+    score: float
+
+
+def is_pick(task: TaskRow) -> bool:
+    return task.score is not None and task.score < PICK_CEILING
+
+
+def is_preannotated(task: TaskRow) -> bool:
+    return bool(task.predicted) and not task.labels
+
+
+def pick_writes(picks: Sequence[TaskRow], shown: int) -> Iterator[Write]:
+    """Put the first `shown` picks in the queue, behind those that are there."""
+    score = max((task.score or 0 for task in picks if is_pick(task)), default=0)
+    for task in picks[:shown]:
+        if not is_pick(task):
+            score = min(score + PICK_STEP, PICK_CEILING - PICK_STEP)
+            yield Write(task, {}, score)
+
+
+def other_writes(
+    others: Sequence[TaskRow], row_of: Mapping[int, int], predictions: Predictions | None, everything: bool
+) -> list[Write]:
+    """For unlabelled tasks that are not picks, in the order that they will be served.
+
+    Unless `everything` is wanted, these are the tasks that have a prediction already, and enough others for spares.
+    """
+    spares = sum(task.prediction_id is not None and not (task.skipped or task.closed) for task in others)
+    writes = []
+    for task in others:
+        row = row_of.get(task.id)
+        if task.prediction_id is None:
+            wanted_as_spare = spares < SPARES and not (task.skipped or task.closed)
+            if row is None or not (wanted_as_spare or (everything and predictions)):
+                continue
+            spares += wanted_as_spare
+        if write := _write(task, row, predictions, everything):
+            writes.append(write)
+    return sorted(writes, key=lambda write: min(write.score, write.task.score or 1))
+
+
+def _write(task: TaskRow, row: int | None, predictions: Predictions | None, everything: bool) -> Write | None:
+    if task.closed and task.predicted:
+        return None  # It has been copied into an annotation.
+    if predictions and row is not None:
+        labels, score = predictions.labels(row), round(max(float(predictions.scores[row]), LOWEST_SCORE), 4)
+        current = labels == task.predicted and abs(score - (task.score or 0)) <= SCORE_TOLERANCE
+        return None if current else Write(task, labels, score)
+    if task.error and everything:
+        return None if task.score == LAST_SCORE else Write(task, {}, LAST_SCORE)
+    return Write(task, {}, SPARE_SCORE) if task.prediction_id is None or is_pick(task) else None

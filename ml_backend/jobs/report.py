@@ -1,0 +1,81 @@
+"""A project's state, summed up for its status."""
+
+from collections.abc import Iterator
+from statistics import fmean
+
+from ml_backend.jobs.queue import is_preannotated
+from ml_backend.jobs.state import State
+from ml_backend.label_studio.annotations import Source
+from ml_backend.label_studio.client import MODEL_VERSION, SCORE_ORDER, Json
+from ml_backend.services import Services
+from ml_backend.status import MAX_LISTED_FAILURES, Embedding, ImageFailure, Labelling, Lmm, Preannotation, Status
+from ml_backend.store.tasks import TaskRow
+
+MAX_ADDRESS_LENGTH = 200
+
+
+def describe(services: Services, state: State, remote: Json, tasks: list[TaskRow]) -> Status:
+    """`tasks` are the project's, after this round's writes."""
+    setup = state.setup
+    failed = [task for task in tasks if task.error]
+    listed = services.store.tasks.whole([task.id for task in failed[:MAX_LISTED_FAILURES]]).values()
+    scores = [task.score or 0 for task in tasks if is_preannotated(task)]
+    return Status(
+        project=setup.project.id,
+        title=remote["title"] or "",
+        tasks=len(tasks),
+        embedding=Embedding(
+            done=services.store.tasks.count_embedded(setup.project.id, setup.encoder_keys[-1]),
+            failed=len(failed),
+            failures=[
+                ImageFailure(task=task.id, address=_public(task.address), cause=task.error or "") for task in listed
+            ],
+            encoder=setup.settings.encoder or next(iter(services.encoders)),
+        ),
+        labelling=Labelling(
+            budget=min(state.budget, len(tasks) - len(failed)) if tasks else state.budget,
+            labelled=state.labelled,
+            reviewed=sum(task.source == Source.REVIEWED for task in tasks),
+            borrowed=sum(task.project_id != setup.project.id for task in state.labelled_tasks),
+        ),
+        preannotation=Preannotation(
+            done=len(scores),
+            total=sum(not task.labels and not task.error for task in tasks),
+            mean_score=fmean(scores) if scores else None,
+        ),
+        lmm=Lmm(model=str(services.lmm)) if services.lmm else None,
+        encoder_version=setup.version.number if setup.version else None,
+        notes=list(_notes(services, state, remote)),
+    )
+
+
+def _public(address: str) -> str:
+    """Without the user name, password or signature that an address may carry."""
+    scheme, slashes, rest = address[:MAX_ADDRESS_LENGTH].partition("://")
+    if not slashes or "/data/local-files/" in rest:
+        return address[:MAX_ADDRESS_LENGTH]
+    host, slash, path = rest.partition("?")[0].partition("/")
+    return f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
+
+
+def _notes(services: Services, state: State, remote: Json) -> Iterator[str]:
+    setup, environment = state.setup, services.environment
+    if setup.config.unhandled:
+        yield f"These controls are left to the annotators: {', '.join(setup.config.unhandled)}."
+    in_order = remote["sampling"] == SCORE_ORDER and remote["model_version"] in (MODEL_VERSION, None)
+    if setup.project.order_set and not in_order:
+        yield (
+            "The project's task sampling or pre-labelling was changed in Label Studio, so picks are not served first. "
+            f"`aicl connect {setup.project.id}` puts that back."
+        )
+    if unknown := setup.settings.descriptions.keys() - {name for q in state.questions for name in q.classes}:
+        yield f"These descriptions are not used, as there is no such class: {', '.join(sorted(unknown))}."
+    if services.lmm and setup.settings.spend_cap > environment.max_spend:
+        yield f"The server's AICL_MAX_SPEND lowers the spend cap to US${environment.max_spend:g}."
+    if services.lmm and setup.settings.request_cap > environment.max_requests:
+        yield f"The server's AICL_MAX_REQUESTS lowers the request cap to {environment.max_requests:,}."
+    if state.preannotation_wanted and not state.labelled_tasks and not setup.encoder.language_model:
+        yield "This encoder cannot read class names, so pre-annotation starts with the first label."
+    lent = {task.project_id for task in state.labelled_tasks}
+    for lender in sorted(set(setup.settings.borrow_from) - lent):
+        yield f"Project {lender} lends nothing: it is not connected, or has no examples of these classes."

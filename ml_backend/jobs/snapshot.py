@@ -1,0 +1,97 @@
+"""A project's embeddings, loaded into a pool."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from aicl.pool import TEXT_VIEW, Pool
+from aicl.questions import Floats
+from ml_backend.fingerprint import fingerprint
+from ml_backend.services import Setup
+from ml_backend.store import Store
+from ml_backend.store.tasks import TaskRow
+
+# While an import is arriving, the pool is built at this size, and again each time it has grown this much.
+FIRST_SIZE, GROWTH = 48, 4
+MOST_GONE = 0.1
+
+
+def item_of(task: TaskRow) -> str | None:
+    """Names what is asked about: the image's content and any question. Copies of a task share it."""
+    if task.digest is None or task.error:
+        return None
+    return f"{task.digest}:{fingerprint(task.text)}" if task.text else task.digest
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    encoders: list[str]
+    rows: dict[str, int]
+    """The pool's row for each item."""
+    pool: Pool
+    trained_on: frozenset[int]
+    captionable: Floats | None
+    """The image vectors that can be compared with text, if the encoder has any."""
+
+
+def current_snapshot(
+    store: Store, setup: Setup, tasks: Sequence[TaskRow], previous: Snapshot | None, arriving: bool
+) -> Snapshot | None:
+    """`previous` if it will do, or else a new one; None if too little is embedded."""
+    encoders = setup.encoder_keys
+    items = {item: task for task in tasks if (item := item_of(task))}
+    if previous and previous.encoders != encoders:
+        if arriving:
+            return previous
+        previous = None
+
+    loaded = previous.rows if previous else {}
+    new = _embedded(store, setup, {item: task for item, task in items.items() if item not in loaded})
+    ready = {item: task for item, task in items.items() if item in loaded or item in new}
+    if arriving:
+        will_do = len(ready) < max(FIRST_SIZE, GROWTH * len(loaded))
+    else:
+        will_do = not new and len(ready) >= (1 - MOST_GONE) * len(loaded)
+    if will_do:
+        return previous
+    if not ready:
+        return None
+
+    views = pool_views(store, setup, list(ready.values()))
+    rows = {item: row for row, item in enumerate(ready)}
+    trained = set(setup.version.trained_on) if setup.version else set()
+    language_model = setup.encoder.language_model
+    return Snapshot(
+        encoders,
+        rows,
+        Pool(views),
+        frozenset(rows[item] for item, task in ready.items() if task.digest in trained),
+        views[language_model].copy() if language_model else None,
+    )
+
+
+def pool_views(store: Store, setup: Setup, tasks: Sequence[TaskRow]) -> dict[str, Floats]:
+    digests = [task.digest or "" for task in tasks]
+    views = {name: view for key in setup.encoder_keys for name, view in store.embeddings.views(key, digests).items()}
+    if setup.config.question_field:
+        views[TEXT_VIEW] = text_vectors(store, setup, [task.text for task in tasks])
+    return views
+
+
+def text_vectors(store: Store, setup: Setup, texts: Sequence[str]) -> Floats:
+    distinct, places = np.unique(np.array(texts, dtype=object), return_inverse=True)
+    return store.embeddings.views(setup.encoder.text_key, [fingerprint(text) for text in distinct])[TEXT_VIEW][places]
+
+
+def unembedded_texts(store: Store, setup: Setup, texts: set[str]) -> list[str]:
+    names = {fingerprint(text): text for text in texts}
+    return sorted(names[name] for name in names.keys() - store.embeddings.known(setup.encoder.text_key, list(names)))
+
+
+def _embedded(store: Store, setup: Setup, items: dict[str, TaskRow]) -> set[str]:
+    digests = list({task.digest for task in items.values() if task.digest})
+    known = set.intersection(*(store.embeddings.known(key, digests) for key in setup.encoder_keys))
+    texts = {task.text for task in items.values()} if setup.config.question_field else set()
+    missing = set(unembedded_texts(store, setup, texts))
+    return {item for item, task in items.items() if task.digest in known and task.text not in missing}

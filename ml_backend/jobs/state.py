@@ -1,0 +1,124 @@
+"""A project at one moment, in the method's terms."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+from aicl.questions import Label, Question
+from aicl.vote import Vote
+from aicl.zero_shot import class_captions, zero_shot
+from ml_backend.jobs.snapshot import Snapshot, current_snapshot, item_of, text_vectors, unembedded_texts
+from ml_backend.label_studio.annotations import Source
+from ml_backend.services import Setup
+from ml_backend.store import Store
+from ml_backend.store.tasks import TaskRow
+
+# An import often comes in parts, so it counts as arriving for this long after the last.
+ARRIVAL_SECONDS = 2
+
+
+class State:
+    def __init__(self, store: Store, setup: Setup, previous: "State | None" = None) -> None:
+        """`previous` lends its pool and its vote if they still hold."""
+        self.setup, self._store = setup, store
+        # Asked first: if nothing is left to embed, the rows that are read next are complete.
+        images_left = any(store.tasks.unembedded(setup.scope, key, limit=1) for key in setup.encoder_keys)
+        self._in_scope = store.tasks.rows(setup.scope)
+        self.tasks = [task for task in self._in_scope if task.project_id == setup.project.id]
+        self.budget = setup.settings.budget_for(len(self.tasks))
+        self.labelled = sum(task.source == Source.EXPERT for task in self.tasks)
+
+        self.texts_to_embed = unembedded_texts(store, setup, self._needed_texts())
+        self.embedding = images_left or bool(self.texts_to_embed)
+        self.arriving = self.embedding or time.time() - setup.project.last_arrival_at < ARRIVAL_SECONDS
+        earlier = previous.snapshot if previous else None
+        self.snapshot: Snapshot | None = current_snapshot(store, setup, self._in_scope, earlier, self.arriving)
+        rows = self.snapshot.rows if self.snapshot else {}
+        self.row_of = {task.id: rows[item] for task in self._in_scope if (item := item_of(task)) in rows}
+        """The pool's row for each task that is in it."""
+        self._previous_vote = previous.latest_vote if previous and previous.snapshot is self.snapshot else None
+
+    @cached_property
+    def labelled_tasks(self) -> list[TaskRow]:
+        """With labels that fit this project's questions: expert ones first, then reviewed, then borrowed."""
+        own = sorted((task for task in self.tasks if task.labels), key=lambda task: task.source != Source.EXPERT)
+        borrowed = (task for task in self._in_scope if task.project_id != self.setup.project.id)
+        translated = (task._replace(labels=dict(self._translated(task.labels))) for task in borrowed)
+        return [*own, *(task for task in translated if task.labels)]
+
+    @cached_property
+    def examples(self) -> dict[int, TaskRow]:
+        """A labelled task for each row that has one, in the order of `labelled_tasks`."""
+        examples: dict[int, TaskRow] = {}
+        for task in self.labelled_tasks:
+            if task.id in self.row_of:
+                examples.setdefault(self.row_of[task.id], task)
+        return examples
+
+    @cached_property
+    def open_tasks(self) -> dict[int, list[TaskRow]]:
+        """For each row, the project's tasks that the labelling queue has yet to finish with."""
+        by_row = defaultdict(list)
+        for task in self.tasks:
+            if not task.closed and task.id in self.row_of:
+                by_row[self.row_of[task.id]].append(task)
+        return dict(by_row)
+
+    @cached_property
+    def questions(self) -> tuple[Question, ...]:
+        """A taxonomy allows several classes whatever its purpose, so it is multi-label only once it is used so."""
+        several = {name for task in self.labelled_tasks for name, label in task.labels.items() if len(label) > 1}
+        return tuple(replace(q, multiple=True) if q.name in several else q for q in self.setup.config.questions)
+
+    @property
+    def budget_spent(self) -> bool:
+        return bool(self.tasks) and self.labelled >= self.budget
+
+    @property
+    def preannotation_wanted(self) -> bool:
+        borrows = len(self.labelled_tasks) > 0 and self.labelled_tasks[-1].project_id != self.setup.project.id
+        return self.setup.project.preannotating or self.setup.settings.preannotate_now or self.budget_spent or borrows
+
+    @cached_property
+    def vote(self) -> Vote:
+        assert self.snapshot is not None
+        examples = {row: task.labels for row, task in self.examples.items()}
+        unlabelled = [] if self.texts_to_embed else self._zero_shot_questions
+        previous = self._previous_vote
+        unchanged = previous and previous.questions == self.questions and previous.examples == examples
+        if previous and unchanged and not unlabelled:
+            return previous
+        guesses = {
+            q: zero_shot(q, self.snapshot.captionable, text_vectors(self._store, self.setup, class_captions(q)))
+            for q in unlabelled
+            if self.snapshot.captionable is not None
+        }
+        return Vote(self.snapshot.pool, self.questions, examples, self.snapshot.trained_on, guesses)
+
+    @property
+    def latest_vote(self) -> Vote | None:
+        """The last vote that was worked out on this pool, if any was needed."""
+        return vars(self).get("vote", self._previous_vote)
+
+    @property
+    def _zero_shot_questions(self) -> list[Question]:
+        if not (self.preannotation_wanted and self.setup.encoder.language_model):
+            return []
+        answered = {name for task in self.labelled_tasks for name in task.labels}
+        return [question for question in self.questions if question.name not in answered]
+
+    def _needed_texts(self) -> set[str]:
+        asked = {task.text for task in self._in_scope} if self.setup.config.question_field else set()
+        return asked | {caption for question in self._zero_shot_questions for caption in class_captions(question)}
+
+    def _translated(self, labels: dict[str, Label]) -> Iterator[tuple[str, Label]]:
+        """Another project's labels for our questions, matched by the control's name unless each has just one."""
+        questions = self.setup.config.questions
+        for question in questions:
+            theirs = next(iter(labels.values())) if len(questions) == len(labels) == 1 else labels.get(question.name)
+            wanted = {name.casefold() for name in theirs or ()}
+            ours = tuple(name for name in question.classes if name.casefold() in wanted)
+            if theirs is not None and len(ours) == len(wanted) and (question.multiple or len(ours) == 1):
+                yield question.name, ours

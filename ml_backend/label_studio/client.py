@@ -1,0 +1,217 @@
+"""The calls that the backend makes to Label Studio."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import httpx
+
+from aicl.errors import AiclError
+from ml_backend.label_studio.auth import TokenAuth
+
+Json = dict[str, Any]
+
+MODEL_VERSION = "aicl"
+# Unlike the version, so that the labelling stream shows stored predictions and never waits for the backend.
+BACKEND_TITLE = "AICL pre-annotation"
+SCORE_ORDER = "Uncertainty sampling"
+
+PAGE_SIZE = 2000
+# The list also filters the fields of nested annotations.
+TASK_FIELDS = (
+    "id,data,predictions,annotations,"
+    "result,was_cancelled,ground_truth,parent_prediction,completed_by,updated_by,updated_at"
+)
+
+
+class LabelStudioError(AiclError):
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class LabelStudioUnreachable(LabelStudioError):
+    pass
+
+
+class NotFound(LabelStudioError):
+    pass
+
+
+class LabelStudio:
+    def __init__(self, url: str, token: str) -> None:
+        self.url = url
+        self.http = httpx.Client(
+            base_url=url,
+            auth=TokenAuth(url, token),
+            timeout=httpx.Timeout(300, connect=5),
+            # On a kept-alive connection, Label Studio's own web server stalls 40 ms a reply on a delayed ACK.
+            headers={} if url.startswith("https") else {"Connection": "close"},
+        )
+
+    def check_access(self) -> None:
+        try:
+            self._call("GET", "/api/current-user/whoami", timeout=10)
+        except NotFound:
+            raise self._not_label_studio() from None
+
+    def project(self, project_id: int) -> tuple[Json, datetime]:
+        """The project, and the time on Label Studio's clock."""
+        try:
+            reply = self._send("GET", f"/api/projects/{project_id}/")
+        except NotFound:
+            raise NotFound(
+                f"Label Studio at {self.url} has no project {project_id}. "
+                "The id is the number after /projects/ in the project's address.",
+                404,
+            ) from None
+        return self._json(reply), parsedate_to_datetime(reply.headers["Date"])
+
+    def projects(self) -> list[Json]:
+        return self._call("GET", "/api/projects/", params={"page_size": 100, "include": "id,title"})["results"]
+
+    def create_project(self, title: str, label_config: str) -> int:
+        return self._call("POST", "/api/projects/", json={"title": title, "label_config": label_config})["id"]
+
+    def serve_by_score(self, project_id: int) -> None:
+        """Make "Label All Tasks" show our predictions and serve the lowest score first. One must exist already."""
+        settings = {"sampling": SCORE_ORDER, "model_version": MODEL_VERSION, "show_collab_predictions": True}
+        self._call("PATCH", f"/api/projects/{project_id}/", json=settings)
+
+    def upload(self, project_id: int, files: dict[str, bytes]) -> None:
+        self._call("POST", f"/api/projects/{project_id}/import", files={n: (n, body) for n, body in files.items()})
+
+    def tasks(self, project_id: int, changed_since: datetime | None = None) -> Iterator[list[Json]]:
+        """Pages of tasks with their annotations and predictions."""
+        filters = [_above("updated_at", "Datetime", f"{changed_since:%Y-%m-%dT%H:%M:%S.%fZ}")] if changed_since else []
+        return self._task_pages(project_id, filters, {"fields": "all", "include": TASK_FIELDS})
+
+    def task_ids(self, project_id: int) -> set[int]:
+        return {task["id"] for page in self._task_pages(project_id, [], {"include": "id"}) for task in page}
+
+    def replace_task_data(self, task_id: int, data: Json) -> None:
+        self._call("PATCH", f"/api/tasks/{task_id}/", json={"data": data})
+
+    def predictions(self, project_id: int) -> list[Json]:
+        return self._call("GET", "/api/predictions/", params={"project": project_id})
+
+    def add_prediction(self, prediction: Json) -> int:
+        return self._call("POST", "/api/predictions/", json=prediction)["id"]
+
+    def import_predictions(self, project_id: int, predictions: Sequence[Json]) -> None:
+        created = self._call("POST", f"/api/projects/{project_id}/import/predictions", json=predictions)["created"]
+        if created != len(predictions):
+            raise LabelStudioError(
+                f"Label Studio dropped {len(predictions) - created} of {len(predictions)} predictions as not matching "
+                "the labelling config. Its log gives the reason."
+            )
+
+    def change_prediction(self, prediction_id: int, changes: Json) -> None:
+        self._call("PATCH", f"/api/predictions/{prediction_id}/", json=changes)
+
+    def backends(self, project_id: int) -> list[Json]:
+        """The project's ML backends. Label Studio calls each one's /health and /setup before it answers."""
+        return self._call("GET", "/api/ml/", params={"project": project_id})
+
+    def save_backend(self, backend_id: int | None, backend: Json) -> None:
+        method, path = ("PATCH", f"/api/ml/{backend_id}") if backend_id else ("POST", "/api/ml/")
+        self._register_address(method, path, backend["url"], backend)
+
+    def secure_webhook(self, project_id: int, url: str, authorization: str) -> None:
+        """Make sure that the project's events reach `url`, with our header and without their bulky payloads."""
+        wanted = {"headers": {"Authorization": authorization}, "send_payload": False, "is_active": True}
+        webhooks = self._call("GET", "/api/webhooks/", params={"project": project_id})
+        webhook = next((webhook for webhook in webhooks if webhook["url"] == url), None)
+        if webhook is None:
+            self._register_address("POST", "/api/webhooks/", url, {"project": project_id, "url": url, **wanted})
+        elif any(webhook[name] != value for name, value in wanted.items()):
+            self._register_address("PATCH", f"/api/webhooks/{webhook['id']}/", url, wanted)
+
+    @contextmanager
+    def explained_errors(self) -> Iterator[None]:
+        """Turn a failed request into an error that names the cause and the fix."""
+        try:
+            yield
+        except httpx.TransportError as error:
+            raise LabelStudioUnreachable(
+                f"Cannot reach Label Studio at {self.url} ({error or type(error).__name__}). "
+                "Start it, or correct LABEL_STUDIO_URL."
+            ) from error
+        except httpx.HTTPStatusError as error:
+            raise self._refusal(error.response) from error
+
+    def _register_address(self, method: str, path: str, url: str, body: Json) -> None:
+        try:
+            self._call(method, path, json=body)
+        except LabelStudioError as error:
+            if error.status == 403:
+                raise LabelStudioError(
+                    f"Label Studio blocks backends at local addresses such as {url}. Restart it with both "
+                    "ML_BLOCK_LOCAL_IP=false and SSRF_PROTECTION_ENABLED=false, then connect again."
+                ) from error
+            if "health check failed" in str(error):
+                raise LabelStudioError(
+                    f"Label Studio cannot reach the backend at {url}. Set AICL_URL to an address that it can reach, "
+                    "and start `aicl serve` with a --host that listens there."
+                ) from error
+            raise
+
+    def _task_pages(self, project_id: int, filters: list[Json], params: Json) -> Iterator[list[Json]]:
+        # Paging by id loses no task when others are added or deleted meanwhile.
+        last_id = 0
+        params = {"project": project_id, "page_size": PAGE_SIZE, "resolve_uri": "false", **params}
+        while True:
+            items = [*filters, _above("id", "Number", last_id)]
+            query = {"filters": {"conjunction": "and", "items": items}, "ordering": ["tasks:id"]}
+            page = self._call("GET", "/api/tasks/", params={**params, "query": json.dumps(query)})
+            if page["tasks"]:
+                yield page["tasks"]
+                last_id = page["tasks"][-1]["id"]
+            if len(page["tasks"]) >= page["total"]:
+                return
+
+    def _call(self, method: str, path: str, **options: Any) -> Any:
+        return self._json(self._send(method, path, **options))
+
+    def _send(self, method: str, path: str, **options: Any) -> httpx.Response:
+        with self.explained_errors():
+            return self.http.request(method, path, **options).raise_for_status()
+
+    def _json(self, reply: httpx.Response) -> Any:
+        try:
+            return reply.json()
+        except ValueError:
+            raise self._not_label_studio() from None
+
+    def _not_label_studio(self) -> LabelStudioError:
+        return LabelStudioError(f"The server at {self.url} does not answer as Label Studio. Correct LABEL_STUDIO_URL.")
+
+    def _refusal(self, reply: httpx.Response) -> LabelStudioError:
+        status = reply.status_code
+        if status == 401:
+            return LabelStudioError(
+                f"Label Studio at {self.url} rejects LABEL_STUDIO_API_KEY. Copy a personal access token from its "
+                "Account & Settings page; a legacy token works only where the organization allows those.",
+                status,
+            )
+        if reply.is_redirect:
+            return LabelStudioError(
+                f"{self.url} redirects to {reply.headers.get('Location')}. Set LABEL_STUDIO_URL to the final address."
+            )
+        kind = {404: NotFound, 502: LabelStudioUnreachable, 503: LabelStudioUnreachable}.get(status, LabelStudioError)
+        request = reply.request
+        return kind(f"Label Studio answered {status} to {request.method} {request.url.path}: {_detail(reply)}", status)
+
+
+def _detail(reply: httpx.Response) -> str:
+    if "json" not in reply.headers.get("Content-Type", ""):
+        return reply.reason_phrase
+    body = reply.json()
+    return str(body.get("validation_errors") or body.get("detail") if isinstance(body, dict) else body)[:500]
+
+
+def _above(column: str, kind: str, value: str | int) -> Json:
+    return {"filter": f"filter:tasks:{column}", "operator": "greater", "type": kind, "value": value}

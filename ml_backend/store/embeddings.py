@@ -1,0 +1,39 @@
+"""Vectors by encoder and content, shared by all projects."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from sqlalchemy import select
+from sqlalchemy.dialects.sqlite import insert
+
+from aicl.questions import Floats
+from ml_backend.store.schema import Embedding, EncoderLayout
+from ml_backend.store.table import Table, chunks
+
+
+class Embeddings(Table):
+    def add(self, encoder: str, digests: Sequence[str], views: Mapping[str, Floats]) -> None:
+        widths = [(name, view.shape[1]) for name, view in views.items()]
+        vectors = np.hstack(list(views.values())).astype("<f2")
+        rows = [{"encoder": encoder, "digest": d, "vector": v.tobytes()} for d, v in zip(digests, vectors, strict=True)]
+        with self._transaction() as session:
+            session.execute(insert(EncoderLayout).values(encoder=encoder, widths=widths).on_conflict_do_nothing())
+            session.execute(insert(Embedding).on_conflict_do_nothing(), rows)
+
+    def known(self, encoder: str, digests: Sequence[str]) -> set[str]:
+        query = select(Embedding.digest).filter_by(encoder=encoder)
+        with self._transaction() as session:
+            return {d for chunk in chunks(digests) for d in session.scalars(query.where(Embedding.digest.in_(chunk)))}
+
+    def views(self, encoder: str, digests: Sequence[str]) -> dict[str, Floats]:
+        """Each view as an array with a row for each digest, all of which must be known."""
+        query = select(Embedding.digest, Embedding.vector).filter_by(encoder=encoder)
+        with self._transaction() as session:
+            names, widths = zip(*session.get_one(EncoderLayout, encoder).widths, strict=True)
+            vectors = np.empty((len(digests), sum(widths)), dtype="<f2")
+            for rows in chunks(range(len(digests))):
+                chunk = digests[rows[0] : rows[-1] + 1]
+                found = dict(session.execute(query.where(Embedding.digest.in_(chunk))).all())
+                for row, digest in zip(rows, chunk, strict=True):
+                    vectors[row] = np.frombuffer(found[digest], dtype="<f2")
+        return dict(zip(names, np.split(vectors, np.cumsum(widths)[:-1], axis=1), strict=True))

@@ -1,0 +1,172 @@
+"""The tables. Label Studio is the truth for tasks, annotations and settings; those rows mirror it."""
+
+from datetime import datetime
+from typing import Any, ClassVar
+
+from sqlalchemy import JSON, BigInteger, ForeignKey, Index, TypeDecorator
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+from aicl.questions import Label
+
+Json = dict[str, Any]
+
+
+class StoredLabels(TypeDecorator[dict[str, Label]]):
+    impl = JSON(none_as_null=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: dict[str, Label] | None, dialect: object) -> Any:
+        return value or None
+
+    def process_result_value(self, value: Any, dialect: object) -> dict[str, Label]:
+        return {name: tuple(label) for name, label in value.items()} if value else {}
+
+
+class Base(DeclarativeBase):
+    type_annotation_map: ClassVar = {Json: JSON(none_as_null=True), list[Any]: JSON}
+
+
+def _project_key(**options: Any) -> Mapped[int]:
+    return mapped_column(ForeignKey("projects.id", ondelete="CASCADE"), **options)
+
+
+class Project(Base):
+    __tablename__ = "projects"
+
+    id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    created: Mapped[int] = mapped_column(BigInteger)
+    """Label Studio's creation time, which tells this project from one with the same id on a rebuilt server."""
+    settings: Mapped[str] = mapped_column(default="{}")
+    setup_at: Mapped[float] = mapped_column(default=0)
+    backend_url: Mapped[str | None]
+    """The address at which Label Studio has this backend; None unless connected."""
+    connection_checked_at: Mapped[float] = mapped_column(default=0)
+    order_set: Mapped[bool] = mapped_column(default=False)
+
+    config: Mapped[str | None]
+    instructions: Mapped[str] = mapped_column(default="")
+    read_as: Mapped[str | None]
+    """A fingerprint of what the mirrored tasks were interpreted with."""
+    read_until: Mapped[datetime | None]
+    last_arrival_at: Mapped[float] = mapped_column(default=0)
+
+    plan: Mapped[Json | None]
+    preannotating: Mapped[bool] = mapped_column(default=False)
+    """The budget has been spent once. Pre-annotation then goes on, even if more picks are wanted."""
+    encoder_version: Mapped[int | None]
+    report: Mapped[Json | None]
+    settled: Mapped[int] = mapped_column(default=0)
+    """The latest sync ticket after which nothing was left to do."""
+
+    lmm_queue: Mapped[Json | None] = mapped_column(deferred=True)
+    lmm_pause: Mapped[str | None]
+    lmm_resume_at: Mapped[float | None]
+    lmm_cap_reached: Mapped[str | None]
+    """The model and caps that last stopped a request, so that changing one lets requests go on."""
+    spend: Mapped[float] = mapped_column(default=0)
+    requests: Mapped[int] = mapped_column(default=0)
+
+
+class Task(Base):
+    __tablename__ = "tasks"
+
+    id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    project_id: Mapped[int] = _project_key(index=True)
+    text: Mapped[str]
+    domain: Mapped[str]
+    wave: Mapped[int]
+    """How many examples the project had when the task arrived."""
+
+    digest: Mapped[str | None]
+    error: Mapped[str | None]
+    retries_left: Mapped[int] = mapped_column(default=0)
+
+    labels: Mapped[dict[str, Label]] = mapped_column(StoredLabels, nullable=True)
+    source: Mapped[str]
+    annotator: Mapped[int | None]
+    skipped: Mapped[bool]
+    closed: Mapped[bool]
+
+    prediction_count: Mapped[int]
+    """Of all models."""
+    prediction_id: Mapped[int | None]
+    predicted: Mapped[dict[str, Label]] = mapped_column(StoredLabels, nullable=True)
+    score: Mapped[float | None]
+    has_evidence: Mapped[bool]
+    evidence_basis: Mapped[Json | None]
+
+    # Last, so that SQLite need not read past an inline image to reach the other columns.
+    address: Mapped[str]
+    data: Mapped[Json]
+
+
+class Embedding(Base):
+    __tablename__ = "embeddings"
+
+    encoder: Mapped[str] = mapped_column(primary_key=True)
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    vector: Mapped[bytes]
+
+
+class EncoderLayout(Base):
+    """The views that an encoder's vectors consist of, in order, with their widths."""
+
+    __tablename__ = "encoder_layouts"
+
+    encoder: Mapped[str] = mapped_column(primary_key=True)
+    widths: Mapped[list[Any]]
+
+
+class EncoderVersion(Base):
+    __tablename__ = "encoder_versions"
+
+    project_id: Mapped[int] = _project_key(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    key: Mapped[str]
+    """Names its weights file and its embeddings."""
+    base: Mapped[str]
+    basis: Mapped[str]
+    """A fingerprint of the examples and the recipe."""
+    trained_on: Mapped[list[Any]]
+    summary: Mapped[Json]
+
+
+class LmmAnswer(Base):
+    __tablename__ = "lmm_answers"
+    __table_args__ = (Index("answers_by_setup", "project_id", "setup"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    project_id: Mapped[int] = _project_key()
+    setup: Mapped[str]
+    """A fingerprint of the model and of all in the prompt that is the same for every task."""
+    item: Mapped[str]
+    shown: Mapped[Json]
+    """A fingerprint of the labels of each example in the prompt, by item."""
+    labels: Mapped[dict[str, Label]] = mapped_column(StoredLabels, nullable=True)
+    confidence: Mapped[float | None]
+    reason: Mapped[str]
+    failure: Mapped[str | None]
+    model: Mapped[str]
+    paid: Mapped[bool]
+
+
+class Job(Base):
+    __tablename__ = "jobs"
+
+    project_id: Mapped[int] = _project_key(primary_key=True)
+    lane: Mapped[str] = mapped_column(primary_key=True)
+    due: Mapped[float | None]
+    running: Mapped[bool] = mapped_column(default=False)
+    cancelled: Mapped[bool] = mapped_column(default=False)
+    requested: Mapped[int] = mapped_column(default=0)
+    """The latest ticket handed out."""
+    finished: Mapped[int] = mapped_column(default=0)
+    """The latest ticket that a whole run has covered."""
+    request: Mapped[Json | None]
+    result: Mapped[Json | None]
+    error: Mapped[str | None]
+    failures: Mapped[int] = mapped_column(default=0)
+
+    @property
+    def busy(self) -> bool:
+        return self.running or self.due is not None

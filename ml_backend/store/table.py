@@ -1,0 +1,18 @@
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from sqlalchemy.orm import Session, sessionmaker
+
+T = TypeVar("T")
+MAX_PARAMETERS = 5000
+
+
+class Table:
+    """The queries on one kind of row. Each method is one transaction."""
+
+    def __init__(self, sessions: sessionmaker[Session]) -> None:
+        self._transaction = sessions.begin
+
+
+def chunks(values: Sequence[T], size: int = MAX_PARAMETERS) -> Iterator[Sequence[T]]:
+    return (values[start : start + size] for start in range(0, len(values), size))

@@ -1,0 +1,1 @@
+"""The HTTP side: the routes that Label Studio calls, and those that the CLI does."""

@@ -1,0 +1,79 @@
+"""The manager's routes, which the CLI uses."""
+
+from fastapi import APIRouter
+from fastapi.responses import StreamingResponse
+
+from ml_backend import connection
+from ml_backend.export import csv_pieces
+from ml_backend.label_studio.client import Json
+from ml_backend.project_settings import ProjectSettings
+from ml_backend.services import Services
+from ml_backend.status import RECURRING_LANES, Job, Status
+from ml_backend.store import Store
+from ml_backend.store.jobs import Lane
+from ml_backend.store.projects import NotConnected
+
+
+def api_routes(services: Services) -> APIRouter:
+    routes, store = APIRouter(prefix="/api/projects"), services.store
+
+    @routes.get("")
+    def statuses() -> list[Status]:
+        return [current_status(store, project_id) for project_id in store.projects.connected()]
+
+    @routes.get("/{project_id}")
+    def status(project_id: int) -> Status:
+        return current_status(store, project_id)
+
+    @routes.post("/{project_id}/connect")
+    def connect(project_id: int, changes: Json) -> ProjectSettings:
+        return connection.connect(services, project_id, changes)
+
+    @routes.get("/{project_id}/settings")
+    def settings(project_id: int) -> ProjectSettings:
+        return ProjectSettings.parse(store.projects.get(project_id).settings)
+
+    @routes.patch("/{project_id}/settings")
+    def change_settings(project_id: int, changes: Json) -> ProjectSettings:
+        return connection.change_settings(services, project_id, changes)
+
+    @routes.post("/{project_id}/sync")
+    def sync(project_id: int) -> int:
+        """Returns the ticket to look for in the status. Errors are cleared, so any that shows later is current."""
+        store.projects.get(project_id)
+        store.jobs.update(project_id, RECURRING_LANES, error=None)
+        return store.jobs.wake(project_id, Lane.SYNC)
+
+    @routes.post("/{project_id}/retry")
+    def retry(project_id: int) -> int:
+        store.tasks.retry_failed(project_id, only_passing=False)
+        store.answers.resume(project_id)
+        return sync(project_id)
+
+    @routes.post("/{project_id}/dry-run")
+    def dry_run(project_id: int, lmm: str | None = None) -> int:
+        store.projects.get(project_id)
+        return store.jobs.wake(project_id, Lane.DRY_RUN, request={"lmm": lmm})
+
+    @routes.get("/{project_id}/export")
+    def export(project_id: int) -> StreamingResponse:
+        if store.projects.get(project_id).config is None:
+            raise NotConnected(project_id)
+        return StreamingResponse(csv_pieces(store, services.setup(project_id)), media_type="text/csv")
+
+    return routes
+
+
+def current_status(store: Store, project_id: int) -> Status:
+    """The last report of the sync job, with what has changed faster than it reports."""
+    jobs, project = store.jobs.of_project(project_id), store.projects.get(project_id)
+    status = Status.model_validate(project.report or {"project": project_id})
+    status.settled = project.settled
+    status.jobs = {lane: Job.model_validate(job, from_attributes=True) for lane, job in jobs.items()}
+    status.connected = project.backend_url is not None or (Lane.SYNC in jobs and jobs[Lane.SYNC].busy)
+    if Lane.EMBED in jobs:
+        status.embedding.device = (jobs[Lane.EMBED].result or {}).get("device")
+    if status.lmm:
+        status.lmm.requests = project.requests
+        status.lmm.spend = None if status.lmm.spend_cap is None else round(project.spend, 6)
+    return status

@@ -1,0 +1,29 @@
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import Response
+
+from aicl.errors import AiclError
+from ml_backend.services import Services
+from ml_backend.web.api import api_routes
+from ml_backend.web.guard import Guard
+from ml_backend.web.protocol import protocol_routes
+from ml_backend.web.refusals import refusal
+
+
+def create_app(services: Services) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    app.include_router(protocol_routes(services))
+    app.include_router(api_routes(services))
+    app.add_middleware(Guard, secret=services.environment.secret)
+
+    @app.exception_handler(AiclError)
+    def explain(_request: Request, error: AiclError) -> Response:
+        return refusal(400, str(error))
+
+    @app.exception_handler(RequestValidationError)
+    def explain_without_echo(_request: Request, error: RequestValidationError) -> Response:
+        # FastAPI's own reply would repeat the body, which holds Label Studio's token.
+        problem = error.errors()[0]
+        return refusal(422, f"The request is malformed at {'.'.join(map(str, problem['loc']))}: {problem['msg']}.")
+
+    return app

@@ -1,0 +1,53 @@
+"""What a request must have before any route sees it: the secret, and a sane size."""
+
+import hmac
+import re
+from base64 import b64decode
+from contextlib import suppress
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from ml_backend.connection import USER_NAME, webhook_token
+from ml_backend.web.refusals import refusal
+
+# "Retrieve Predictions" sends every selected task in one request.
+MAX_REQUEST_BYTES = 256 * 2**20
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, secret: str) -> None:
+        self._app, self._secret = app, secret
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        objection = self._objection(Request(scope)) if scope["type"] == "http" else None
+        await (objection or self._app)(scope, receive, send)
+
+    def _objection(self, request: Request) -> Response | None:
+        path, authorization = request.scope["path"], request.headers.get("Authorization", "")
+        if path == "/health":
+            return None
+        request.state.webhook_project = self._webhook_project(authorization) if path == "/webhook" else None
+        if request.state.webhook_project is None and not self._has_secret(authorization):
+            return refusal(
+                401,
+                "The backend's secret is missing or wrong. Run `aicl connect PROJECT_ID`, or choose Basic "
+                f"Authentication with the user name {USER_NAME} and the password that `aicl secret` prints.",
+            )
+        if "Transfer-Encoding" in request.headers:
+            return refusal(411, "Send the request with a Content-Length.")
+        if int(request.headers.get("Content-Length", 0)) > MAX_REQUEST_BYTES:
+            return refusal(413, f"The request is larger than {MAX_REQUEST_BYTES >> 20} MB. Select fewer tasks.")
+        return None
+
+    def _has_secret(self, authorization: str) -> bool:
+        with suppress(ValueError):
+            password = b64decode(authorization.removeprefix("Basic "), validate=True).partition(b":")[2]
+            return hmac.compare_digest(password, self._secret.encode())
+        return False
+
+    def _webhook_project(self, authorization: str) -> int | None:
+        match = re.fullmatch(r"Bearer (([0-9]{1,18})\.[0-9a-f]+)", authorization)
+        genuine = match and hmac.compare_digest(match[1], webhook_token(self._secret, int(match[2])))
+        return int(match[2]) if match and genuine else None

@@ -1,0 +1,102 @@
+"""The routes that Label Studio calls. They check, take note and wake a job; none does slow work."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, BackgroundTasks, Request
+from pydantic import BaseModel, Field
+
+from ml_backend.label_studio.client import MODEL_VERSION, Json
+from ml_backend.label_studio.config import LabellingConfig
+from ml_backend.project_settings import ProjectSettings
+from ml_backend.services import Services
+from ml_backend.store.jobs import Lane
+
+# The first /setup of a connection comes before Label Studio has saved it.
+SAVE_SECONDS = 1
+
+Id = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class AboutProject(BaseModel):
+    project: str = Field(pattern=r"^[0-9]{1,18}\.[0-9]{1,18}$")
+    """Its id and its time of creation."""
+
+    @property
+    def project_id(self) -> int:
+        return int(self.project.partition(".")[0])
+
+
+class SetupCall(AboutProject):
+    label_config: str | None = Field(None, alias="schema")
+    extra_params: Any = None
+
+
+class TaskToPredict(BaseModel):
+    predictions: list[Json] = []
+
+
+class PredictCall(AboutProject):
+    tasks: list[TaskToPredict]
+
+
+class EventProject(BaseModel):
+    id: Id
+
+
+class Event(BaseModel):
+    action: str = ""
+    project: EventProject | None = None
+
+
+def protocol_routes(services: Services) -> APIRouter:
+    routes, store = APIRouter(), services.store
+
+    def wake(project_id: int, lane: Lane = Lane.SYNC) -> None:
+        project = store.projects.find(project_id)
+        if project and project.backend_url:
+            store.jobs.wake(project_id, lane)
+
+    @routes.get("/health")
+    async def health() -> Json:
+        return {"status": "UP"}
+
+    @routes.get("/versions")
+    async def versions() -> Json:
+        return {"versions": [MODEL_VERSION]}
+
+    @routes.post("/setup")
+    def setup(call: SetupCall) -> Json:
+        settings = ProjectSettings.parse(call.extra_params)
+        LabellingConfig.parse(call.label_config, settings)
+        services.encoder_for(settings)
+        before = store.projects.find(call.project_id)
+        store.projects.record_setup(call.project_id, int(call.project.partition(".")[2]), settings.as_extra_params())
+        after = store.projects.get(call.project_id)
+        if before is None or after.backend_url is None or before.settings != after.settings:
+            store.jobs.wake(call.project_id, Lane.SYNC, delay=SAVE_SECONDS)
+        return {"model_version": MODEL_VERSION}
+
+    @routes.post("/predict")
+    def predict(call: PredictCall, afterwards: BackgroundTasks) -> Json:
+        """A task that has our prediction gets it back. Any other is left to the sync job, the only writer, since
+        Label Studio would store what is returned here and the task could end up with two.
+        """
+        results = [
+            [
+                {name: prediction.get(name) for name in ("result", "score", "model_version")}
+                for prediction in task.predictions
+                if prediction.get("model_version") == MODEL_VERSION
+            ]
+            for task in call.tasks
+        ]
+        if not all(results):
+            afterwards.add_task(wake, call.project_id)
+        return {"results": results}
+
+    @routes.post("/webhook")
+    async def webhook(event: Event, request: Request, afterwards: BackgroundTasks) -> Json:
+        if project_id := request.state.webhook_project or (event.project and event.project.id):
+            afterwards.add_task(wake, project_id)
+        return {"status": "ok"}
+
+    return routes

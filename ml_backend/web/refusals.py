@@ -1,0 +1,33 @@
+"""Error replies. Label Studio discards their bodies and shows the manager only the HTTP reason phrase."""
+
+import re
+from typing import Any
+
+import h11
+from fastapi.responses import JSONResponse
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+REASON_HEADER = "x-reason"
+MAX_REASON_LENGTH = 600
+
+
+def refusal(status: int, message: str) -> JSONResponse:
+    # Label Studio shows the phrase as HTML, and a status line takes only printable ASCII.
+    reason = re.sub(r"[^ -;=?-~]", "?", message.replace(" > ", " / "))[:MAX_REASON_LENGTH].strip()
+    challenge = {"WWW-Authenticate": 'Basic realm="aicl"'} if status == 401 else {}
+    return JSONResponse({"detail": message}, status, {REASON_HEADER: reason, **challenge})
+
+
+class ReasonPhraseProtocol(H11Protocol):
+    """Uses a refusal's message as the reason phrase, which ASGI has no way to set."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        send = self.conn.send
+
+        def send_with_reason(event: Any) -> Any:
+            if isinstance(event, h11.Response) and (reason := dict(event.headers).get(REASON_HEADER.encode())):
+                event = h11.Response(status_code=event.status_code, headers=event.headers, reason=reason)
+            return send(event)
+
+        self.conn.send = send_with_reason  # type: ignore[method-assign]
