@@ -1,21 +1,46 @@
-"""Turning scores into probabilities that mean what they say."""
+"""Turning the vote's outputs into probabilities that mean what they say."""
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-from scipy.special import log_softmax, softmax
-from scipy.stats import binomtest
+from scipy.special import softmax
+from scipy.stats import binomtest, t
 
 from aicl.questions import Floats
 
-# The prior on the factor that turns the vote's regression outputs into logits: log-normal.
-USUAL_SHARPNESS, SHARPNESS_SPREAD = 6.0, 0.4
+# The prior on the logarithm of the factor that turns outputs into logits: Student's t, so that data can overrule it.
+USUAL_SHARPNESS, SHARPNESS_SPREAD, DEGREES_OF_FREEDOM = 6.0, 0.4, 3
+# Picks seek out unusual images, so an unseen class is rarer in the pool than Good-Turing would make it.
+UNSEEN_DISCOUNT = 0.5
 
 
-def fit_sharpness(held_out: Floats, truth: Floats) -> float:
-    """The posterior mean of the factor, given held-out outputs and one-hot labels (examples, decisions, options)."""
-    steps = np.linspace(-6, 4, 61)
-    factors = USUAL_SHARPNESS * np.exp(SHARPNESS_SPREAD * steps)
-    fit = np.array([(log_softmax(factor * held_out, axis=-1) * truth).sum() for factor in factors])
-    return float(softmax(fit - steps**2 / 2) @ factors)
+@dataclass(frozen=True)
+class Calibration:
+    sharpness: float
+    floor: Floats
+    """The probability that each option keeps whatever the outputs, as few examples can rule nothing out."""
+
+    @classmethod
+    def fit(cls, held_out: Floats, truth: Floats, counts: Floats) -> Self:
+        """From held-out outputs and one-hot labels, (examples, decisions, options), and each option's count among
+        all examples, (decisions, options).
+        """
+        decisions, options = counts.shape
+        examples, unseen = counts[0].sum(), counts == 0
+        floor = np.full(counts.shape, 1 / (examples + 2) / options / decisions)
+        if decisions == 1 and unseen.any():
+            floor += unseen / unseen.sum() * UNSEEN_DISCOUNT * ((counts == 1).sum() + 0.5) / (examples + 2)
+        # A class's only example cannot be got right once it is held out, which says nothing of the other images.
+        truth = truth * (counts > 1)
+        steps = np.linspace(-9, 3, 61)
+        factors = USUAL_SHARPNESS * np.exp(SHARPNESS_SPREAD * steps)
+        fit = np.array([(cls(factor, floor)(held_out) * truth).sum() for factor in factors])
+        return cls(float(softmax(fit + t.logpdf(steps, DEGREES_OF_FREEDOM)) @ factors), floor)
+
+    def __call__(self, outputs: Floats) -> Floats:
+        """Log probabilities, of the same shape."""
+        return np.log(softmax(self.sharpness * outputs, axis=-1) * (1 - self.floor.sum(-1, keepdims=True)) + self.floor)
 
 
 def wilson_interval(right: int, total: int) -> tuple[float, float]:

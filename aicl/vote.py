@@ -1,43 +1,20 @@
-"""The local prediction: Gaussian-process regression on the examples, refined on the unlabelled images."""
+"""The prediction that is made locally, from embeddings and examples."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve
 from scipy.sparse.csgraph import connected_components
-from scipy.special import log_softmax, softmax
 
-from aicl.calibration import fit_sharpness
-from aicl.kernel import Kernel
-from aicl.pool import Pool, row_chunks
+from aicl.calibration import Calibration
+from aicl.pool import Pool
 from aicl.predictions import Predictions
 from aicl.questions import Floats, Ints, Label, Labels, Question
+from aicl.regression import Regression
 
-# These bound the cubic steps, so that time grows linearly with the pool and not at all with further examples.
-MAX_ANCHORS, MAX_UNLABELLED, MAX_HELD_OUT, MAX_GIVEN = 1600, 800, 250, 100
-PSEUDO_LABEL_SHARPNESS, PSEUDO_LABEL_NOISE = 8.0, 2.0
+MAX_HELD_OUT = 250
+FEWEST_FOLDS, MOST_FOLDS, EXAMPLES_OVER_ALL_FOLDS = 3, 10, 1000
 NEAR_COPY_SIMILARITY = 0.97
-
-
-@dataclass(frozen=True)
-class Fit:
-    """A regression function: a weighted sum of kernels around some rows' features."""
-
-    kernel: Kernel
-    centres: Floats
-    duals: Floats
-    mean: Floats
-
-    def __call__(self, rows: Ints) -> Floats:
-        """Outputs of shape (rows, decisions, options), near 1 for the right option and 0 for the others."""
-        outputs = np.empty((len(rows), *self.duals.shape[1:]), dtype=np.float32)
-        for chunk in row_chunks(len(rows)):
-            outputs[chunk] = np.tensordot(
-                self.kernel.between(self.kernel.features(rows[chunk]), self.centres), self.duals, 1
-            )
-        return outputs + self.mean
 
 
 class Ballot:
@@ -47,96 +24,49 @@ class Ballot:
         self, pool: Pool, question: Question, labels: Mapping[int, Label], trained_on: Collection[int]
     ) -> None:
         self.pool, self.question, self.labels = pool, question, labels
-        self._rows = np.array(list(labels))
-        truth = question.one_hot(list(labels.values()))
-        self._seen = truth.any(axis=0)
-        self._even_odds = self._seen / self._seen.sum(axis=-1, keepdims=True)
-        self._targets = truth - self._even_odds
-        trained = np.isin(self._rows, list(trained_on))
-        self._judged, given = np.flatnonzero(~trained)[:MAX_HELD_OUT], np.flatnonzero(trained)[:MAX_GIVEN]
-        fitted = np.concatenate([given, self._judged])
-        informative = len(self._judged) > 0 and self._targets[fitted].any()
-        self.kernel = (
-            Kernel.fit(pool, self._rows[fitted], self._targets[fitted], len(given))
-            if informative
-            else Kernel.prior(pool)
-        )
+        self._rows, self._truth = np.array(list(labels)), question.one_hot(list(labels.values()))
+        self._trained = np.isin(self._rows, list(trained_on))
+        self._regression = Regression(pool, self._rows, self._truth, self._trained)
+        self.view_weights = self._regression.kernel.weights / self._regression.kernel.weights.sum()
+        judged = np.flatnonzero(~self._trained)[:MAX_HELD_OUT]
+        self.held_out_rows, self.held_out_truth = self._rows[judged], self._truth[judged]
 
     def margins(self, rows: Ints) -> Floats:
         """From 0, a tie in some decision, to 1, as clear as an example."""
-        best_two = np.sort(self._fit(rows), axis=-1)[..., -2:]
+        best_two = np.sort(self._regression(rows), axis=-1)[..., -2:]
         return np.clip(np.diff(best_two).min(axis=(1, 2)), 0, 1)
 
     @cached_property
     def log_probabilities(self) -> Floats:
         """For every row of the pool: (rows, decisions, options)."""
-        return self._calibrated(self._fit(np.arange(len(self.pool))))
-
-    @property
-    def held_out_rows(self) -> Ints:
-        return self._rows[self._judged]
+        return self._calibration(self._regression(np.arange(len(self.pool))))
 
     @cached_property
     def held_out(self) -> Floats:
         """Log probabilities for `held_out_rows`, each found without its own label or those of its near-copies."""
-        return self._calibrated(self._held_out_outputs)
-
-    @property
-    def held_out_truth(self) -> Floats:
-        return self.question.one_hot([self.labels[row] for row in self.held_out_rows])
-
-    def _calibrated(self, outputs: Floats) -> Floats:
-        return log_softmax(self._sharpness * outputs, axis=-1)
+        return self._calibration(self._held_out_outputs)
 
     @cached_property
-    def _sharpness(self) -> float:
-        return fit_sharpness(self._held_out_outputs, self.held_out_truth)
+    def _calibration(self) -> Calibration:
+        return Calibration.fit(self._held_out_outputs, self.held_out_truth, self._truth.sum(axis=0))
 
     @cached_property
     def _held_out_outputs(self) -> Floats:
-        outputs = np.zeros_like(self._targets[self._judged])
-        judged = self.pool.features(self.held_out_rows)
-        copies = judged @ self.pool.features(self._rows[self._anchors]).T > NEAR_COPY_SIMILARITY
-        groups = connected_components(judged @ judged.T > NEAR_COPY_SIMILARITY)[1] if len(judged) else np.zeros(0)
-        folds = groups % np.clip(1500 // len(self._anchors), 3, 14)
-        for fold in np.unique(folds):
-            kept = self._anchors[~copies[folds == fold].any(axis=0)]
-            if len(kept):
-                outputs[folds == fold] = self._self_trained(kept)(self.held_out_rows[folds == fold])
+        """Each fold learns its own kernel too; one learnt from all the labels would flatter the vote."""
+        outputs, judged = np.zeros_like(self.held_out_truth), self.pool.features(self.held_out_rows)
+        if not len(judged):
+            return outputs
+        copies = judged @ self.pool.features(self._rows).T > NEAR_COPY_SIMILARITY
+        groups = connected_components(judged @ judged.T > NEAR_COPY_SIMILARITY)[1]
+        # Dealt out in the order of their labels, so that no fold takes a whole class.
+        by_label = np.lexsort(self.held_out_truth.argmax(axis=-1)[np.unique(groups, return_index=True)[1]].T)
+        turns = np.argsort(by_label)[groups]
+        folds = turns % np.clip(EXAMPLES_OVER_ALL_FOLDS // len(self._rows), FEWEST_FOLDS, MOST_FOLDS)
+        for fold in (folds == number for number in np.unique(folds)):
+            if (kept := ~copies[fold].any(axis=0)).any():
+                regression = Regression(self.pool, self._rows[kept], self._truth[kept], self._trained[kept])
+                outputs[fold] = regression(self.held_out_rows[fold])
         return outputs
-
-    @cached_property
-    def _fit(self) -> Fit:
-        return self._self_trained(self._anchors)
-
-    @cached_property
-    def _anchors(self) -> Ints:
-        """The examples to regress on. Of very many, the first, and those that the first explain worst."""
-        everyone = np.arange(len(self._rows))
-        if len(everyone) <= MAX_ANCHORS:
-            return everyone
-        first, others = np.split(everyone, [MAX_ANCHORS // 2])
-        fit = self._regress(self._rows[first], self._targets[first], np.full(len(first), self.kernel.noise))
-        misfit = np.abs(fit(self._rows[others]) - fit.mean - self._targets[others]).max(axis=(1, 2))
-        return np.concatenate([first, others[np.argsort(-misfit)[: len(first)]]])
-
-    def _self_trained(self, examples: Ints) -> Fit:
-        """Regress on the examples, then again with unlabelled rows as noisy examples of their predicted labels."""
-        rows, targets, noise = self._rows[examples], self._targets[examples], np.full(len(examples), self.kernel.noise)
-        unlabelled = self.pool.sample(np.setdiff1d(np.arange(len(self.pool)), self._rows), MAX_UNLABELLED)
-        outputs = self._regress(rows, targets, noise)(unlabelled)
-        guesses = softmax(np.where(self._seen, PSEUDO_LABEL_SHARPNESS * outputs, -np.inf), axis=-1)
-        return self._regress(
-            np.concatenate([rows, unlabelled]),
-            np.concatenate([targets, guesses - self._even_odds]),
-            np.concatenate([noise, np.full(len(unlabelled), PSEUDO_LABEL_NOISE)]),
-        )
-
-    def _regress(self, rows: Ints, targets: Floats, noise: Floats) -> Fit:
-        centres = self.kernel.features(rows)
-        covariance = self.kernel.between(centres, centres) + np.diag(noise)
-        duals = solve(covariance, targets.reshape(len(rows), -1), assume_a="pos").reshape(targets.shape)
-        return Fit(self.kernel, centres, duals.astype(np.float32), self._even_odds.astype(np.float32))
 
 
 class Vote:
@@ -162,7 +92,7 @@ class Vote:
 
     @property
     def view_weights(self) -> Floats:
-        weights = [ballot.kernel.weights / ballot.kernel.weights.sum() for ballot in self.ballots]
+        weights = [ballot.view_weights for ballot in self.ballots]
         return np.mean(weights, axis=0) if weights else self.pool.prior_weights
 
     def margins(self, rows: Ints) -> Floats:

@@ -41,7 +41,7 @@ class Answer:
 
 
 def read_reply(reply: str, brief: Brief) -> Answer:
-    reply = reply.rpartition("</think>")[2].strip()
+    reply = re.sub(r"\A\s*<think>.*?</think>", "", reply, flags=re.DOTALL).strip()
     if not reply:
         return Answer(failure=Failure.EMPTY)
     fields = _json_fields(reply) or _text_fields(reply)

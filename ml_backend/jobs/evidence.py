@@ -72,11 +72,11 @@ class Evidence:
     def _example(self, example: TaskRow, address: str) -> str:
         if address.partition("://")[0] in CLOUD_SCHEMES:
             address = f"{self._path_prefix}/{resolve_path(example.id, address)}"
-        image = f'<img src="{_text(address)}" width="{THUMBNAIL_WIDTH}" alt="Task {example.id}"><br>'
+        image = f'<img src="{_text(address)}" width="{THUMBNAIL_WIDTH}" alt="Task {example.id}">'
         question = f"{_text(example.text)}<br>" if example.text else ""
         picture = image if len(address) <= MAX_ADDRESS_LENGTH else ""
         label = f"<b>{_text(_spelled(example.labels))}</b>"
-        return f'<div style="width:{THUMBNAIL_WIDTH}px;overflow-wrap:anywhere">{picture}{question}{label}</div>'
+        return f'<div style="width:{THUMBNAIL_WIDTH}px;font-size:12px;overflow-wrap:anywhere">{picture}{question}{label}</div>'
 
 
 def _spelled(labels: Labels) -> str:

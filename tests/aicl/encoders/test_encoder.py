@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from sklearn.datasets import load_sample_images
+
+from aicl.encoders.backbone import Backbone
+from aicl.encoders.encoder import Encoder
+from aicl.encoders.presets import CLIP, PRESETS, EncoderSpec, offered
+from aicl.errors import AiclError
+
+DEFAULT = EncoderSpec.parse("clip-dino")
+PHOTOS = [
+    Image.fromarray(photo).crop((0, 0, side, side)) for photo in load_sample_images().images for side in (200, 420)
+]
+needs_gpu = pytest.mark.skipif(not torch.accelerator.is_available(), reason="needs a GPU")
+
+
+def embedded(encoder):
+    return encoder.embed([encoder.prepare(photo) for photo in PHOTOS])
+
+
+def in_full_precision(backbones):
+    with torch.inference_mode():
+        pixels = torch.stack(
+            [torch.from_numpy(np.array(p.resize((224, 224), Image.Resampling.BICUBIC))) for p in PHOTOS]
+        )
+        views = {name: view for backbone in backbones for name, view in backbone.views(pixels).items()}
+    return {name: torch.nn.functional.normalize(view).numpy() for name, view in views.items()}
+
+
+def lowest_cosine(these, those):
+    assert these.keys() == those.keys()
+    return min((these[name] * those[name]).sum(axis=1).min() for name in these)
+
+
+def test_the_fast_path_agrees_with_full_precision_in_every_view():
+    backbones = [Backbone(model) for model in DEFAULT.models]
+    exact = in_full_precision(backbones)
+    fast = embedded(Encoder(backbones, "cpu"))
+    assert len(fast) == 16
+    assert lowest_cosine(fast, exact) > 0.99
+    assert fast[CLIP][0] @ fast[CLIP][1] > fast[CLIP][0] @ fast[CLIP][3]
+
+
+def test_clip_embeds_as_open_clip_does():
+    import open_clip
+
+    model, _, transform = open_clip.create_model_and_transforms("ViT-B-32-quickgelu", "openai")
+    with torch.inference_mode():
+        stock = model.eval().encode_image(torch.stack([transform(photo) for photo in PHOTOS]), normalize=True).numpy()
+    assert (embedded(Encoder.load(EncoderSpec.parse("clip"), "cpu"))[CLIP] * stock).sum(axis=1).min() > 0.99
+
+
+def test_a_convolutional_network_gives_its_one_view():
+    views = embedded(Encoder.load(EncoderSpec.parse("timm:resnet18.a1_in1k")))
+    assert [view.shape for view in views.values()] == [(4, 512)]
+
+
+def test_the_operators_list():
+    assert list(offered([])) == list(PRESETS)
+    assert offered(["mine=timm:a+timm:b", "clip"]) == {
+        "mine": EncoderSpec(("timm:a", "timm:b")),
+        "clip": EncoderSpec((CLIP,)),
+    }
+    with pytest.raises(AiclError, match="names no encoder"):
+        offered(["resnet"])
+
+
+@needs_gpu
+def test_a_gpu_is_used_in_half_precision_and_agrees_with_the_cpu():
+    backbones = [Backbone(model, pretrained=False) for model in DEFAULT.models]
+    exact = in_full_precision(backbones)
+    encoder = Encoder(backbones)
+    assert (encoder.device.type != "cpu", encoder.dtype.itemsize) == (True, 2)
+    assert lowest_cosine(embedded(encoder), exact) > 0.99
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_running_out_of_gpu_memory_shrinks_the_batch():
+    encoder = Encoder([Backbone(DEFAULT.models[1], pretrained=False)])
+    torch.cuda.empty_cache()
+    allowed = torch.cuda.memory_reserved() + 200 * 2**20
+    torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.get_device_properties(0).total_memory)
+    try:
+        views = encoder.embed([encoder.prepare(PHOTOS[0])] * 128)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert encoder.batch_size < 128
+    assert {len(view) for view in views.values()} == {128}

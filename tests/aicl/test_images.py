@@ -1,0 +1,84 @@
+from contextlib import suppress
+from io import BytesIO
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import ExifTags, Image, ImageOps
+from PIL.PngImagePlugin import PngInfo
+
+from aicl.errors import UnreadableImage
+from aicl.images import FORMATS, anonymous_jpeg, decode
+
+RAMP = np.tile(np.linspace(0, 1, 64), (32, 1))
+PICTURE = Image.fromarray((255 * RAMP * np.linspace(0.2, 1, 32)[:, None]).astype(np.uint8))
+
+
+def saved(image, kind, **options):
+    file = BytesIO()
+    image.save(file, kind, **options)
+    return file.getvalue()
+
+
+def distance(one, other):
+    return np.abs(np.asarray(one.convert("L"), float) - np.asarray(other.convert("L"), float)).mean()
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_each_format_gives_the_same_picture(kind):
+    picture = decode(saved(PICTURE, kind), 224)
+    assert picture.mode == "RGB"
+    assert distance(picture, PICTURE) < 2
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_the_encoder_and_the_lmm_get_the_picture_as_a_browser_turns_it(orientation):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    file = saved(PICTURE, "JPEG", exif=exif)
+    upright = ImageOps.exif_transpose(Image.open(BytesIO(file)))
+    assert upright.size == ((32, 64) if orientation > 4 else (64, 32))
+    assert distance(decode(file, 224), upright) < 1
+    assert distance(Image.open(BytesIO(anonymous_jpeg(file, 224))), upright) < 2
+
+
+@pytest.mark.parametrize(
+    ("levels", "kind"), [((RAMP * 4095).astype(np.uint16), "PNG"), (RAMP.astype("f4") - 3, "TIFF")]
+)
+def test_deep_greyscale_is_rescaled_not_clipped(levels, kind):
+    assert np.abs(np.asarray(decode(saved(Image.fromarray(levels), kind), 224))[..., 0] - 255 * RAMP).max() <= 1
+
+
+def test_transparency_shows_the_white_page():
+    assert decode(saved(Image.new("RGBA", (4, 4), (0, 0, 0, 0)), "PNG"), 224).getpixel((0, 0)) == (255, 255, 255)
+
+
+def test_what_leaves_is_small_and_has_no_metadata():
+    exif, text = Image.Exif(), PngInfo()
+    exif[ExifTags.Base.Artist] = "Patient Name"
+    text.add_text("comment", "Patient Name")
+    large = PICTURE.resize((3000, 1500))
+    for file in (
+        saved(large, "JPEG", exif=exif, comment="Patient Name", xmp=b"Patient Name"),
+        saved(large, "PNG", pnginfo=text),
+    ):
+        assert b"Patient Name" in file
+        sent = anonymous_jpeg(file, 768)
+        assert b"Patient" not in sent
+        assert Image.open(BytesIO(sent)).size == (768, 384)
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("side", [9000, 15000])
+def test_too_many_pixels_are_refused(side):
+    with pytest.raises(UnreadableImage, match="more than 80,000,000 pixels"):
+        decode(saved(Image.new("1", (side, side)), "PNG"), 224)
+
+
+@pytest.mark.filterwarnings("ignore")
+@given(st.sampled_from(FORMATS), st.integers(0, 200), st.binary(max_size=8), st.integers(1, 3000))
+def test_a_damaged_file_is_decoded_or_reported(kind, place, noise, length):
+    file = saved(PICTURE, kind)
+    with suppress(UnreadableImage):
+        assert decode((file[:place] + noise + file[place + len(noise) :])[:length], 224).mode == "RGB"

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+
+from aicl import regression
+from aicl.pool import RETRAINED_VIEW, Pool
+from aicl.questions import Question
+from aicl.vote import Vote
+from tests.support.synthetic import blobs, examples_for, played, question_for, share_right
+
+
+def test_the_labels_decide_which_view_counts():
+    vectors, groups = blobs([100] * 3, spread=1.5)
+    distraction, _ = blobs([100] * 3, spread=0.2, seed=1)
+    vote = Vote(
+        Pool({"telling": vectors, "idle": distraction}), [question_for(groups)], examples_for(range(40), groups)
+    )
+    assert vote.view_weights[0] > 0.8
+    assert share_right(vote, vote.predictions, groups) > 0.9
+
+
+@pytest.mark.parametrize("spread", [1, 2, 3])
+def test_scores_match_accuracy_on_easy_and_hard_data(spread):
+    gaps = []
+    for seed in range(10):
+        vectors, groups = blobs([100] * 4, spread, seed=seed)
+        vote = played(vectors, groups, 60)
+        gaps.append(
+            np.delete(vote.predictions.scores, list(vote.examples)).mean() - share_right(vote, vote.predictions, groups)
+        )
+    assert abs(np.mean(gaps)) < 0.08
+
+
+def with_every_example_twice(vectors, groups):
+    pool = Pool({"view": np.vstack([vectors[:60], vectors + 1e-3])})
+    return Vote(pool, [question_for(groups)], examples_for(range(120), np.concatenate([groups[:60], groups])))
+
+
+def with_a_view_that_memorised_half_the_examples(vectors, groups):
+    memorised = vectors[:, :8].copy()
+    memorised[:60, 0] += 20 * (groups[:60] - 0.5)
+    pool = Pool({"view": vectors, RETRAINED_VIEW: memorised})
+    return Vote(pool, [question_for(groups)], examples_for(range(120), groups), trained_on=range(60))
+
+
+@pytest.mark.parametrize("make_vote", [with_every_example_twice, with_a_view_that_memorised_half_the_examples])
+def test_random_labels_do_not_look_learnable(make_vote):
+    outcomes = []
+    for rng in map(np.random.default_rng, range(6)):
+        vote = make_vote(rng.normal(size=(200, 24)), rng.integers(2, size=200))
+        [ballot] = vote.ballots
+        held_out_accuracy = (ballot.held_out.argmax(-1) == ballot.held_out_truth.argmax(-1)).mean()
+        outcomes.append([held_out_accuracy, vote.predictions.scores[120:].mean()])
+    assert (np.mean(outcomes, axis=0) < 0.62).all()
+
+
+def test_one_example_of_one_class():
+    vectors, groups = blobs([10, 10])
+    predictions = Vote(Pool({"view": vectors}), [question_for(groups)], examples_for([0], groups)).predictions
+    assert {predictions.labels(row)["label"] for row in range(20)} == {(f"class {groups[0]}",)}
+    assert predictions.scores[1:].max() < 0.9
+
+
+def test_a_late_correction_counts_among_more_examples_than_are_regressed_on(monkeypatch):
+    monkeypatch.setattr(regression, "MAX_ANCHORS", 40)
+    vectors, groups = blobs([200, 200, 30], spread=0.3)
+    rows = [*np.flatnonzero(groups < 2)[:300], *np.flatnonzero(groups == 2)[:3]]
+    vote = Vote(Pool({"view": vectors}), [question_for(groups)], examples_for(rows, groups))
+    assert share_right(vote, vote.predictions, groups) == 1
+
+
+@pytest.mark.parametrize("nothing", [(), ("clear",)])
+def test_multi_label_questions_and_how_experts_say_none(nothing):
+    rng = np.random.default_rng(0)
+    present = rng.random((300, 2)) < 0.4
+    vectors = present @ rng.normal(size=(2, 24)) + 3 + 0.4 * rng.normal(size=(300, 24))
+    question = Question("findings", ("a", "b", "clear"), multiple=True)
+    truth = [tuple(name for name, on in zip("ab", row, strict=True) if on) or nothing for row in present]
+    predictions = Vote(
+        Pool({"view": vectors}), [question], {row: {"findings": truth[row]} for row in range(50)}
+    ).predictions
+    labels = [predictions.labels(row)["findings"] for row in range(300)]
+    assert set(labels) == set(truth)
+    assert np.mean([label == right for label, right in zip(labels, truth, strict=True)]) > 0.95
+
+
+def test_labels_that_come_in_a_cycle_are_held_out_fairly():
+    vectors, groups = blobs([20] * 10, spread=0.3)
+    cycle = [np.flatnonzero(groups == group)[turn] for turn in range(2) for group in range(10)]
+    [ballot] = Vote(Pool({"view": vectors}), [question_for(groups)], examples_for(cycle, groups)).ballots
+    assert (ballot.held_out.argmax(-1) == ballot.held_out_truth.argmax(-1)).mean() > 0.8

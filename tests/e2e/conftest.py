@@ -1,0 +1,54 @@
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from ml_backend.demo.local_label_studio import USER, LocalLabelStudio
+from ml_backend.demo.processes import free_port
+from ml_backend.demo.samples import digit_images
+from tests.support.users import Aicl, Project, User
+
+
+@pytest.fixture(scope="session")
+def label_studio(tmp_path_factory):
+    server = LocalLabelStudio(tmp_path_factory.mktemp("label-studio"), free_port())
+    with server.started():
+        yield server
+
+
+@pytest.fixture(scope="session")
+def manager(label_studio):
+    return User(label_studio.url, label_studio.token)
+
+
+@pytest.fixture(scope="session")
+def aicl(manager, tmp_path_factory):
+    """A backend on default settings. The key is there to show that a key alone is not consent."""
+    with Aicl(tmp_path_factory.mktemp("aicl"), manager, GEMINI_API_KEY="unused").serving() as backend:
+        yield backend
+
+
+@pytest.fixture(scope="session")
+def digits():
+    return digit_images(300)
+
+
+@pytest.fixture
+def project(manager):
+    return Project(manager)
+
+
+@pytest.fixture
+def page(label_studio):
+    """A Chromium tab that is logged in to Label Studio, and can reach nothing else."""
+    with sync_playwright() as playwright:
+        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[only_loopback])
+        tab = browser.new_page(base_url=label_studio.url, viewport={"width": 1400, "height": 900})
+        tab.goto("/user/login/")
+        tab.fill("#email", USER)
+        tab.fill("#password", label_studio.password)
+        tab.get_by_role("button", name="Log in").click()
+        tab.wait_for_url("/")
+        yield tab
+        browser.close()

@@ -1,0 +1,101 @@
+"""What a manager and an annotator do and see in Chromium."""
+
+from playwright.sync_api import expect
+
+from tests.support.fake_lmm import Gallery, answer
+from tests.support.users import EVIDENCE_CONFIG, Aicl, Project, chosen, eventually
+
+HOSTILE = '<img src=x onerror="document.title=1"> **bold** [link](/x) $image\n\n<script>document.title=1</script>'
+
+expect.set_options(timeout=30_000)
+
+
+def next_task(page, button):
+    with page.expect_response(lambda response: "next_task" in response.url) as served:
+        page.get_by_role("button", name=button).click()
+    task = served.value.json()
+    expect(page.get_by_test_id("current-task-id").or_(page.get_by_text(f"#{task['id']}")).first).to_contain_text(
+        str(task["id"])
+    )
+    return task
+
+
+def test_connecting_in_settings_then_a_blank_pick_then_a_preannotation(aicl, manager, page, digits):
+    project = Project(manager, EVIDENCE_CONFIG)
+    project.upload(digits[:60])
+
+    page.goto(f"/projects/{project.id}/settings/ml")
+    page.get_by_role("button", name="Add machine learning model").click()
+    page.fill("[name=title]", "Our model")
+    page.fill("[name=url]", aicl.url.replace("127.0.0.1", "localhost"))
+    page.get_by_role("button", name="No Authentication").click()
+    page.get_by_text("Basic Authentication").last.click()
+    page.fill("[name=basic_auth_user]", "aicl")
+    page.fill("[name=basic_auth_pass]", aicl("secret").strip())
+    page.fill("[name=extra_params]", '{"budget": "a few"}')
+    page.get_by_role("button", name="Save machine learning form").click()
+    dialog = page.locator(".lsf-modal-ls_visible").last
+    expect(dialog).to_contain_text("budget: must be a count such as 70")
+    expect(page.locator(".lsf-modal-ls_visible")).to_have_count(2)
+    dialog.get_by_role("button", name="Close").click()
+    page.fill("[name=extra_params]", '{"budget": 8}')
+    page.get_by_role("button", name="Save machine learning form").click()
+    expect(page.get_by_text("Connected", exact=True)).to_be_visible()
+    eventually(lambda: len(project.predictions()) > 6)
+    aicl.wait(project)
+
+    page.goto(f"/projects/{project.id}/data")
+    task = next_task(page, "Label all tasks")
+    for _ in range(8):
+        assert task["predictions"][0]["score"] < 0.01
+        expect(page.get_by_role("radio")).to_have_count(10)
+        expect(page.get_by_role("radio", checked=True)).to_have_count(0)
+        expect(page.get_by_text("Nearest labelled examples")).to_have_count(0)
+        page.locator(f'input[name="{project.truth[task["id"]]}"]').click()
+        page.wait_for_timeout(500)
+        task = next_task(page, "Submit current annotation")
+
+    # The backend changes this prediction while the browser holds it.
+    shown = chosen(task["predictions"][0])
+    expect(page.locator(f'input[name="{shown}"]')).to_be_checked()
+    aicl.wait(project)
+    next_task(page, "Submit current annotation")
+    assert (
+        aicl.exported(project)[task["id"]] | {"label": shown, "source": "reviewed"}
+        == aicl.exported(project)[task["id"]]
+    )
+    assert aicl.wait(project)["labelling"]["labelled"] == 8
+
+
+def test_the_evidence_shows_examples_and_the_lmms_words_as_text(manager, page, fake_lmm, digits, tmp_path):
+    project, gallery = Project(manager, EVIDENCE_CONFIG), Gallery([file for file, _ in digits[:50]])
+    for task in project.upload(digits[:50])[:20]:
+        project.submit(task)
+    fake_lmm.respond = lambda seen: answer(digits[gallery.index(seen.images[-1])][1], reasoning=HOSTILE)
+    lmm = {"AICL_LMM": "anthropic:claude-haiku-5-5", "AICL_LMM_URL": fake_lmm.url, "ANTHROPIC_API_KEY": "test-key"}
+    with Aicl(tmp_path, manager, AICL_ENCODERS="clip", **lmm).serving() as aicl:
+        aicl("connect", project.id, "--budget", 20)
+        aicl.wait(project)
+
+        page.goto(f"/projects/{project.id}/data")
+        task = next_task(page, "Label all tasks")
+        [prediction] = task["predictions"]
+        expect(page.get_by_text(f"Suggested: {chosen(prediction)}, {prediction['score']:.0%} likely.")).to_be_visible()
+        expect(page.get_by_text(" ".join(HOSTILE.split()))).to_be_visible()
+        thumbnails = page.get_by_alt_text("Task ")
+        expect(thumbnails).to_have_count(3)
+        for thumbnail in thumbnails.all():
+            expect(thumbnail).to_have_js_property("naturalWidth", 256)
+            assert (
+                thumbnail.locator("..").inner_text().strip() == project.truth[int(thumbnail.get_attribute("alt")[5:])]
+            )
+        assert page.title() != "1"
+        next_task(page, "Submit current annotation")
+        [annotation] = manager("GET", f"/api/tasks/{task['id']}/annotations")
+        assert [item["value"] for item in annotation["result"]] == [{"choices": [chosen(prediction)]}]
+
+        # A task that becomes a pick loses its evidence, which `label_picks` checks.
+        eventually(lambda: not aicl.wait(project)["preannotation"]["evidence_left"])
+        aicl("set", project.id, "--budget", 23)
+        aicl.wait(project)
+        project.label_picks(3, user=manager.invite())

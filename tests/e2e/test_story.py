@@ -1,0 +1,202 @@
+"""The main job, with no LMM."""
+
+import csv
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.support.users import Aicl, Project, choice, chosen, eventually
+
+
+def open_picks(project, labelled=()):
+    return {task for task, p in project.predictions().items() if p["score"] < 0.01 and task not in labelled}
+
+
+def test_from_connecting_to_export(aicl, project, digits, tmp_path):
+    aicl("connect", project.id, "--budget", 30)
+    project.upload(digits[:200])
+    status = aicl.wait(project)
+    assert (status["embedding"]["done"], status["labelling"]["budget"], status["lmm"]) == (200, 30, None)
+    held_by_browsers = project.predictions()
+
+    labelled = project.label_picks(30)
+    status = aicl.wait(project)
+    assert status["preannotation"]["done"] == 170
+    assert project.accuracy(labelled) > 0.8
+    assert len({project.truth[task] for task in labelled}) == 10
+    predictions = project.preannotations(labelled)
+    assert project.next()["predictions"][0]["score"] == min(p["score"] for p in predictions.values())
+
+    aicl("export", project.id, "--output", tmp_path / "labels.csv")
+    with (tmp_path / "labels.csv").open(encoding="utf-8-sig") as file:
+        rows = {int(row["task_id"]): (row["label"], float(row["score"]), row["source"]) for row in csv.DictReader(file)}
+    assert rows == {
+        **{task: (project.truth[task], 1, "expert") for task in labelled},
+        **{task: (chosen(p), p["score"], "model") for task, p in predictions.items()},
+    }
+
+    assert {p["id"] for p in held_by_browsers.values()} <= {p["id"] for p in project.predictions().values()}
+    later = project.upload(digits[200:230])
+    aicl.wait(project)
+    assert project.accuracy(labelled) > 0.8
+    assert set(later) <= project.preannotations().keys()
+
+
+def test_importing_first_with_labels_that_count_towards_the_default_budget(aicl, project, digits):
+    ids = project.upload(digits[:120])
+    for task in ids[:5]:
+        project.submit(task)
+    aicl("connect", project.id)
+    labelling = aicl.wait(project)["labelling"]
+    assert (labelling["labelled"], labelling["budget"]) == (5, 12)
+    labelled = [*ids[:5], *project.label_picks(7)]
+    aicl.wait(project)
+    assert len(project.preannotations(labelled)) == 108
+
+    aicl("set", project.id, "--budget", "15%")
+    assert aicl.wait(project)["labelling"]["queued"] == 6
+    labelled += project.label_picks(6)
+    aicl.wait(project)
+    assert len(project.preannotations(labelled)) == 102
+    assert not open_picks(project, labelled)
+
+
+def test_two_experts_never_run_out_or_pass_the_budget(aicl, manager, project, digits):
+    aicl("connect", project.id, "--budget", 24)
+    project.upload(digits[:100])
+    aicl.wait(project)
+    colleague = manager.invite()
+    # Label Studio on SQLite can give one task to two requests at the very same moment.
+    first = project.next()
+    with ThreadPoolExecutor() as both:
+        theirs = both.submit(project.label_picks, 11, pace=1.0, user=colleague)
+        mine = project.label_picks(12, pace=0.93)
+    labelled = mine | theirs.result()
+    assert first["id"] in labelled
+    labelled |= project.label_picks(23 - len(labelled))
+
+    aicl.wait(project)
+    last_pick = project.next()
+    assert last_pick["predictions"][0]["result"] == []
+    assert project.next(colleague)["predictions"][0]["result"]
+    project.submit(last_pick["id"])
+    assert aicl.wait(project)["labelling"]["labelled"] == 24
+
+
+def test_skipped_and_deleted_picks_are_replaced(aicl, manager, project, digits):
+    aicl("connect", project.id, "--budget", 6)
+    project.upload(digits[:60])
+    aicl.wait(project)
+    picks = open_picks(project)
+    skipped = project.next()["id"]
+    project.submit(skipped, [], was_cancelled=True)
+    deleted = project.next()["id"]
+    manager("DELETE", f"/api/tasks/{deleted}")
+    del project.truth[deleted]
+
+    eventually(lambda: len(now := open_picks(project)) == 6 and skipped not in now)
+    assert picks - {skipped, deleted} < open_picks(project)
+    labelled = project.label_picks(6)
+    aicl.wait(project)
+    assert project.preannotations(labelled).keys() == project.truth.keys() - labelled.keys()
+
+
+def test_picks_are_chosen_again_when_more_arrives(aicl, project, digits):
+    aicl("connect", project.id, "--budget", 20)
+    project.upload([digit for digit in digits if digit[1] in "01"])
+    aicl.wait(project)
+    opened = project.next()
+    project.upload([digit for digit in digits[:150] if digit[1] not in "01"])
+    aicl.wait(project)
+    assert len({project.truth[task] for task in open_picks(project)}) >= 7
+    project.submit(opened["id"], parent=opened["predictions"][0]["id"])
+    assert aicl.wait(project)["labelling"]["labelled"] == 1
+
+
+def test_edits_deletions_and_corrections_change_the_examples(aicl, manager, project, digits):
+    aicl("connect", project.id, "--budget", 6)
+    project.upload([digit for digit in digits if digit[1] in "04"])
+    aicl.wait(project)
+    annotations = project.label_picks(6)
+    aicl.wait(project)
+    assert project.accuracy(annotations) == 1
+
+    zeros = [annotation for task, annotation in annotations.items() if project.truth[task] == "0"]
+    for annotation in zeros:
+        manager("PATCH", f"/api/annotations/{annotation['id']}", {"result": [choice("8")]})
+    eventually(lambda: {chosen(p) for p in project.preannotations(annotations).values()} == {"4", "8"})
+
+    fours = [(task, p) for task, p in project.preannotations(annotations).items() if project.truth[task] == "4"]
+    for task, prediction in fours[:12]:
+        project.submit(task, [choice("9", origin="prediction-changed")], prediction["id"])
+    labelling = aicl.wait(project)["labelling"]
+    assert (labelling["labelled"], labelling["reviewed"]) == (6, 12)
+    now = project.predictions()
+    assert Counter(chosen(now[task]) for task, _ in fours[12:]).most_common(1)[0][0] == "9"
+
+    manager("DELETE", f"/api/annotations/{zeros[0]['id']}")
+    labelling = aicl.wait(project)["labelling"]
+    assert (labelling["labelled"], labelling["queued"]) == (5, 1)
+
+
+def test_the_managers_word_and_bulk_accepted_predictions(aicl, manager, project, digits):
+    aicl("connect", project.id, "--budget", 20)
+    ids = project.upload(digits[:80])
+    theirs = {"task": ids[0], "result": [choice("3")], "score": 0.5, "model_version": "another model"}
+    theirs = manager("POST", "/api/predictions", theirs)
+    aicl.wait(project)
+    labelled = project.label_picks(5)
+    aicl("preannotate", project.id)
+    blank = open_picks(project, labelled)
+    assert blank
+    assert len(project.preannotations(labelled)) + len(blank) == 75
+
+    accepted = list(project.preannotations(labelled))[:20]
+    selection = {"selectedItems": {"all": False, "included": accepted}, "model_version": "aicl"}
+    manager("POST", f"/api/dm/actions?id=predictions_to_annotations&project={project.id}", selection)
+    labelling = aicl.wait(project)["labelling"]
+    assert (labelling["labelled"], labelling["reviewed"]) == (5, 0)
+    assert {aicl_row["source"] for task, aicl_row in aicl.exported(project).items() if task in accepted} == {"model"}
+    assert manager("GET", f"/api/predictions/{theirs['id']}")["updated_at"] == theirs["updated_at"]
+
+
+def test_deleted_predictions_come_back_and_a_removed_backend_stops(aicl, manager, project, digits):
+    ids = project.upload(digits[:40])
+    for task in ids[:10]:
+        project.submit(task)
+    aicl("connect", project.id, "--budget", 10)
+    aicl.wait(project)
+    manager("DELETE", f"/api/projects/{project.id}/model-versions", {"model_version": "aicl"})
+    aicl.wait(project)
+    assert len(project.preannotations()) == 30
+    assert project.next()["predictions"][0]["result"]
+
+    [backend] = manager("GET", f"/api/ml?project={project.id}")
+    test_request = manager("POST", f"/api/ml/{backend['id']}/predict/test?random=true")
+    assert test_request["status"] == 200
+    manager("DELETE", f"/api/ml/{backend['id']}")
+    eventually(lambda: aicl("export", project.id) and not aicl.json("status", project.id)["connected"])
+    assert "no longer connected" in aicl.fails("wait", project.id)
+
+
+def test_a_killed_backend_carries_on_with_a_personal_access_token(manager, digits, tmp_path):
+    colleague = manager.invite()
+    token = colleague("POST", "/api/token/")["token"]
+    aicl, project = Aicl(tmp_path, manager, LABEL_STUDIO_API_KEY=token, AICL_ENCODERS="clip"), Project(manager)
+    with aicl.serving():
+        aicl("connect", project.id, "--budget", 6)
+        project.upload(digits)
+        eventually(lambda: aicl.json("status", project.id)["embedding"]["done"])
+        aicl.process.kill()
+    with aicl.serving():
+        assert aicl.wait(project)["embedding"]["done"] == 300
+        aicl.process.kill()
+    labelled = project.label_picks(6, pace=0)
+    with aicl.serving():
+        aicl.wait(project)
+        assert len(project.preannotations(labelled)) == 294
+        # Known images need no encoder, in any project.
+        copy = Project(manager)
+        copy.upload(digits[:20])
+        aicl("connect", copy.id)
+        assert aicl.wait(copy)["embedding"]["done"] == 20
+    assert token not in aicl.log

@@ -1,0 +1,184 @@
+"""People and their tools, acting on a real Label Studio and a real `aicl`."""
+
+import csv
+import io
+import json
+import os
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+
+from label_config import template
+from ml_backend.demo.processes import free_port, running
+
+AICL = str(Path(sys.executable).with_name("aicl"))
+DIGIT_CONFIG = (
+    '<View><Image name="image" value="$image"/><Choices name="label" toName="image">'
+    + "".join(f'<Choice value="{digit}"/>' for digit in range(10))
+    + "</Choices></View>"
+)
+EVIDENCE_CONFIG = template("single_choice", list("0123456789"))
+
+
+def eventually(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, "it did not come about"
+        time.sleep(0.1)
+    return outcome
+
+
+def choice(label, name="label", origin="manual"):
+    chosen = [label] if isinstance(label, str) else list(label)
+    return {"from_name": name, "to_name": "image", "type": "choices", "value": {"choices": chosen}, "origin": origin}
+
+
+def chosen(prediction):
+    """The class in a single-choice prediction, or None if it is blank."""
+    return prediction["result"][0]["value"]["choices"][0] if prediction["result"] else None
+
+
+class User:
+    def __init__(self, url, token):
+        self.url, self.token = url, token
+        self.http = httpx.Client(
+            base_url=url, headers={"Authorization": f"Token {token}", "Connection": "close"}, timeout=300
+        )
+
+    def __call__(self, method, path, body=None, **options):
+        reply = self.http.request(method, path, json=body, **options)
+        assert reply.is_success, f"{method} {path}: {reply.status_code} {reply.text[:500]}"
+        return reply.json() if reply.content else None
+
+    def invite(self):
+        """Sign up a colleague."""
+        with httpx.Client(base_url=self.url, follow_redirects=True) as browser:
+            page = "/user/signup/?token=" + self("GET", "/api/invite")["token"]
+            browser.get(page)
+            form = {"email": f"{uuid.uuid4().hex}@example.com", "password": uuid.uuid4().hex, "how_find_us": "Other"}
+            browser.post(page, data={**form, "csrfmiddlewaretoken": browser.cookies["csrftoken"]})
+            return User(self.url, browser.get("/api/current-user/token").json()["token"])
+
+
+class Project:
+    def __init__(self, user, config=DIGIT_CONFIG, **fields):
+        self.user = user
+        self.id = user("POST", "/api/projects", {"title": "Test project", "label_config": config, **fields})["id"]
+        self.truth = {}
+        """The right label of each task."""
+
+    def upload(self, labelled_files, suffix=".png"):
+        """Returns the new tasks' ids, in order."""
+        ids = []
+        for start in range(0, len(labelled_files), 50):
+            batch = labelled_files[start : start + 50]
+            files = {f"{start + n}{suffix}": (f"{start + n}{suffix}", file) for n, (file, _) in enumerate(batch)}
+            reply = self.user("POST", f"/api/projects/{self.id}/import?return_task_ids=true", files=files)
+            tasks = self.tasks()
+            numbered = {int(Path(tasks[i]["data"]["image"]).stem.partition("-")[2]): i for i in reply["task_ids"]}
+            ids += [numbered[start + n] for n in range(len(batch))]
+        self.truth |= {task_id: label for task_id, (_, label) in zip(ids, labelled_files, strict=True)}
+        return ids
+
+    def import_tasks(self, tasks, truth=None):
+        ids = self.user("POST", f"/api/projects/{self.id}/import?return_task_ids=true", tasks)["task_ids"]
+        self.truth |= dict(zip(ids, truth or [], strict=False))
+        return ids
+
+    def tasks(self):
+        page = self.user("GET", f"/api/tasks?project={self.id}&page_size=100000&include=id,data")
+        return {task["id"]: task for task in page["tasks"]}
+
+    def predictions(self):
+        """Ours, by task. No task may have two."""
+        ours = [p for p in self.user("GET", f"/api/predictions?project={self.id}") if p["model_version"] == "aicl"]
+        by_task = {prediction["task"]: prediction for prediction in ours}
+        assert len(by_task) == len(ours)
+        return by_task
+
+    def preannotations(self, labelled=()):
+        return {task: p for task, p in self.predictions().items() if p["result"] and task not in labelled}
+
+    def accuracy(self, labelled=()):
+        """Over all tasks but those labelled, every one of which must be pre-annotated."""
+        predictions = self.preannotations(labelled)
+        assert predictions.keys() == self.truth.keys() - set(labelled)
+        return sum(chosen(p) == self.truth[task] for task, p in predictions.items()) / len(predictions)
+
+    def next(self, user=None):
+        return (user or self.user)("GET", f"/api/projects/{self.id}/next")
+
+    def submit(self, task_id, result=None, parent=None, user=None, **fields):
+        result = [choice(self.truth[task_id])] if result is None else result
+        body = {"result": result, "parent_prediction": parent, "lead_time": 1.0, **fields}
+        return (user or self.user)("POST", f"/api/tasks/{task_id}/annotations", body)
+
+    def label_picks(self, count, pace=0.4, user=None, result_for=None):
+        """Label what "Label All Tasks" serves, which must be blank picks. Returns the annotations by task."""
+        annotations = {}
+        for _ in range(count):
+            task = self.next(user)
+            [prediction] = task["predictions"]
+            assert prediction["result"] == []
+            assert prediction["score"] < 0.01
+            assert not task["data"].get("aicl_evidence")
+            time.sleep(pace)
+            result = result_for and result_for(self.truth[task["id"]])
+            annotations[task["id"]] = self.submit(task["id"], result, prediction["id"], user)
+        return annotations
+
+
+class Aicl:
+    """The `aicl` command with one set of environment variables."""
+
+    def __init__(self, home, user, **variables):
+        self.home, self.port = Path(home), free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("AICL_")}
+        own = {
+            "LABEL_STUDIO_URL": user.url,
+            "LABEL_STUDIO_API_KEY": user.token,
+            "AICL_HOME": str(home),
+            "COLUMNS": "200",
+        }
+        self.env = inherited | own | variables
+        self.process = None
+
+    @contextmanager
+    def serving(self):
+        self.home.mkdir(exist_ok=True)
+        with running([AICL, "serve", "--port", str(self.port)], self.env, self.port, self.home / "log") as self.process:
+            yield self
+
+    def __call__(self, *arguments):
+        finished = self._run(arguments)
+        assert finished.returncode == 0, finished.stderr + self.log[-3000:]
+        return finished.stdout
+
+    def fails(self, *arguments):
+        """The message of a command that must fail."""
+        finished = self._run(arguments)
+        assert finished.returncode == 1, finished.stdout + finished.stderr
+        assert "Traceback" not in finished.stderr
+        return finished.stderr
+
+    def json(self, *arguments):
+        return json.loads(self(*arguments, "--json"))
+
+    def wait(self, project):
+        return self.json("wait", project.id)
+
+    def exported(self, project):
+        return {int(row["task_id"]): row for row in csv.DictReader(io.StringIO(self("export", project.id)))}
+
+    @property
+    def log(self):
+        return (self.home / "log").read_text() if (self.home / "log").exists() else ""
+
+    def _run(self, arguments):
+        return subprocess.run([AICL, *map(str, arguments)], env=self.env, capture_output=True, text=True, timeout=3000)
