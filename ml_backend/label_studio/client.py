@@ -19,7 +19,8 @@ MODEL_VERSION = "aicl"
 BACKEND_TITLE = "AICL pre-annotation"
 SCORE_ORDER = "Uncertainty sampling"
 
-PAGE_SIZE = 2000
+# On SQLite, Label Studio fails on a page that holds 1,000 uploaded files.
+PAGE_SIZE = 900
 # The list also filters the fields of nested annotations.
 TASK_FIELDS = (
     "id,data,predictions,annotations,"

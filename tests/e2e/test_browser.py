@@ -14,9 +14,7 @@ def next_task(page, button):
     with page.expect_response(lambda response: "next_task" in response.url) as served:
         page.get_by_role("button", name=button).click()
     task = served.value.json()
-    expect(page.get_by_test_id("current-task-id").or_(page.get_by_text(f"#{task['id']}")).first).to_contain_text(
-        str(task["id"])
-    )
+    expect(page.locator(".lsf-current-task")).to_contain_text(str(task["id"]))
     return task
 
 

@@ -200,3 +200,7 @@ def test_a_killed_backend_carries_on_with_a_personal_access_token(manager, digit
         aicl("connect", copy.id)
         assert aicl.wait(copy)["embedding"]["done"] == 20
     assert token not in aicl.log
+
+
+def test_more_uploads_than_label_studio_can_list_on_one_page(project):
+    assert len(project.upload([(b"x", None)] * 1010)) == len(project.tasks()) == 1010

@@ -15,6 +15,7 @@ import httpx
 
 from label_config import template
 from ml_backend.demo.processes import free_port, running
+from ml_backend.label_studio.client import LabelStudio
 
 AICL = str(Path(sys.executable).with_name("aicl"))
 DIGIT_CONFIG = (
@@ -74,14 +75,13 @@ class Project:
 
     def upload(self, labelled_files, suffix=".png"):
         """Returns the new tasks' ids, in order."""
-        ids = []
+        new = []
         for start in range(0, len(labelled_files), 50):
-            batch = labelled_files[start : start + 50]
-            files = {f"{start + n}{suffix}": (f"{start + n}{suffix}", file) for n, (file, _) in enumerate(batch)}
-            reply = self.user("POST", f"/api/projects/{self.id}/import?return_task_ids=true", files=files)
-            tasks = self.tasks()
-            numbered = {int(Path(tasks[i]["data"]["image"]).stem.partition("-")[2]): i for i in reply["task_ids"]}
-            ids += [numbered[start + n] for n in range(len(batch))]
+            batch = enumerate(labelled_files[start : start + 50], start)
+            files = {f"{number}{suffix}": (f"{number}{suffix}", file) for number, (file, _) in batch}
+            new += self.user("POST", f"/api/projects/{self.id}/import?return_task_ids=true", files=files)["task_ids"]
+        tasks = self.tasks()
+        ids = sorted(new, key=lambda task: int(Path(tasks[task]["data"]["image"]).stem.partition("-")[2]))
         self.truth |= {task_id: label for task_id, (_, label) in zip(ids, labelled_files, strict=True)}
         return ids
 
@@ -91,8 +91,8 @@ class Project:
         return ids
 
     def tasks(self):
-        page = self.user("GET", f"/api/tasks?project={self.id}&page_size=100000&include=id,data")
-        return {task["id"]: task for task in page["tasks"]}
+        pages = LabelStudio(self.user.url, self.user.token).tasks(self.id)
+        return {task["id"]: task for page in pages for task in page}
 
     def predictions(self):
         """Ours, by task. No task may have two."""
