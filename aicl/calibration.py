@@ -13,6 +13,7 @@ from aicl.questions import Floats
 USUAL_SHARPNESS, SHARPNESS_SPREAD, DEGREES_OF_FREEDOM = 6.0, 0.4, 3
 # Picks seek out unusual images, so an unseen class is rarer in the pool than Good-Turing would make it.
 UNSEEN_DISCOUNT = 0.5
+LONELY_SHARE, LEAST_REACH, MOST_DOUBT = 0.1, 0.05, 0.5
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,17 @@ class Calibration:
     def __call__(self, outputs: Floats) -> Floats:
         """Log probabilities, of the same shape."""
         return np.log(softmax(self.sharpness * outputs, axis=-1) * (1 - self.floor.sum(-1, keepdims=True)) + self.floor)
+
+
+def doubt_strangers(log_probabilities: Floats, resemblance: Floats, usual: Floats) -> Floats:
+    """Move the rows that are further from the examples than examples usually are from each other towards even odds.
+
+    Held-out examples say nothing about such rows, which may be of a new domain or a new class.
+    """
+    reach = max(float(np.quantile(usual, LONELY_SHARE)), LEAST_REACH)
+    _, decisions, options = log_probabilities.shape
+    doubt = MOST_DOUBT / decisions * np.clip(2 * (1 - resemblance / reach), 0, 1)[:, None, None]
+    return np.log((1 - doubt) * np.exp(log_probabilities) + doubt / options)
 
 
 def wilson_interval(right: int, total: int) -> tuple[float, float]:

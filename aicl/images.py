@@ -9,6 +9,7 @@ from aicl.errors import UnreadableImage
 
 MAX_PIXELS = 80_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
+SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff")
 
 
 def decode(content: bytes, needed_side: int) -> Image.Image:

@@ -7,12 +7,13 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize
 
-from aicl.pool import Pool
-from aicl.questions import Floats, Ints
+from aicl.pool import RETRAINED_VIEW, Pool
+from aicl.questions import Flags, Floats, Ints
 
 # The prior: how fast the kernel falls with distance, the variance of the class frequencies, and label noise.
 DECAY, OFFSET, NOISE = 0.5, 0.3, 0.1
-WEIGHT_PRECISION, NOISE_PRECISION = 1.0, 2.0
+WEIGHT_PRECISION, NOISE_PRECISION, LONGEST_STEP = 1.0, 2.0, 4
+MAX_EXPLAINED, MAX_GIVEN = 200, 100
 
 
 @dataclass(frozen=True)
@@ -26,34 +27,22 @@ class Kernel:
         return cls(pool, DECAY * pool.prior_weights, NOISE)
 
     @classmethod
-    def fit(cls, pool: Pool, rows: Ints, targets: Floats, given: int = 0) -> Self:
+    def fit(cls, pool: Pool, rows: Ints, targets: Floats, trained: Flags) -> Self:
         """Maximise the posterior of the weights and the noise. `targets` is (rows, decisions, options), centred.
 
-        The first `given` rows are conditioned on, not explained: a retrained view has already seen their labels.
+        A retrained view has seen the labels of the `trained` rows, so its weight is fitted apart, by how well it
+        explains the other rows given those.
         """
-        views = pool.views[rows].transpose(1, 0, 2).astype(np.float64)
-        distances = (1 - views @ views.transpose(0, 2, 1)).reshape(len(views), -1)
-        columns = targets.reshape(len(rows), -1)
-        independent = int(np.linalg.matrix_rank(columns)) or 1
-        size = len(rows)
-        start = np.log([*cls.prior(pool).weights, NOISE])
-        precision = np.array([WEIGHT_PRECISION] * len(views) + [NOISE_PRECISION])
-
-        def cost(logs: Floats) -> tuple[float, Floats]:
-            weights, noise = np.exp(logs[:-1]), np.exp(logs[-1])
-            closeness = np.exp(-weights @ distances).reshape(size, size)
-            covariance = closeness + OFFSET + noise * np.eye(size)
-            whole, known = _evidence(covariance, columns, size), _evidence(covariance, columns, given)
-            misfit, log_volume, misfit_slope, volume_slope = (a - b for a, b in zip(whole, known, strict=True))
-            # The kernel's amplitude is at its best value, which leaves the logarithm of the misfit.
-            value = independent / 2 * ((size - given) * np.log(misfit + 1e-9) + log_volume)
-            slope = independent / 2 * ((size - given) * misfit_slope / (misfit + 1e-9) + volume_slope)
-            gradient = np.append(-weights * (distances @ (slope * closeness).ravel()), noise * np.trace(slope))
-            return value + precision @ (logs - start) ** 2 / 2, gradient + precision * (logs - start)
-
-        bounds = [(value - 4, value + 4) for value in start]
-        best = np.exp(minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 25}).x)
-        return cls(pool, best[:-1], float(best[-1]))
+        logs = np.log([*cls.prior(pool).weights, NOISE])
+        retrained = np.array([*pool.view_names, "noise"]) == RETRAINED_VIEW
+        frozen_only = np.where(retrained, -np.inf, logs)
+        fitted = _maximise(pool, rows[:MAX_EXPLAINED], targets[:MAX_EXPLAINED], 0, frozen_only, ~retrained)
+        logs = np.where(retrained, logs, fitted)
+        if retrained.any():
+            given = np.flatnonzero(trained)[:MAX_GIVEN]
+            order = np.concatenate([given, np.flatnonzero(~trained)[:MAX_EXPLAINED]])
+            logs = _maximise(pool, rows[order], targets[order], len(given), logs, retrained)
+        return cls(pool, np.exp(logs[:-1]), float(np.exp(logs[-1])))
 
     def features(self, rows: Ints | slice) -> Floats:
         return self.pool.features(rows, self.weights)
@@ -61,6 +50,37 @@ class Kernel:
     def between(self, these: Floats, those: Floats) -> Floats:
         """The covariance of each of `these` features with each of `those`."""
         return np.exp(float(self.weights.sum()) * (these @ those.T - 1)) + OFFSET
+
+
+def _maximise(pool: Pool, rows: Ints, targets: Floats, given: int, start: Floats, free: Flags) -> Floats:
+    """The logarithms of the weights and the noise, the `free` ones fitted to the rows after the first `given`."""
+    size, columns = len(rows), targets.reshape(len(rows), targets[0].size)
+    if not columns[given:].any():
+        return start
+    views = pool.views[rows].transpose(1, 0, 2).astype(np.float64)
+    distances = (1 - views @ views.transpose(0, 2, 1)).reshape(len(views), -1)
+    independent = np.linalg.matrix_rank(columns)
+    precision = np.array([WEIGHT_PRECISION] * len(views) + [NOISE_PRECISION])[free]
+
+    def moved(steps: Floats) -> Floats:
+        logs = start.copy()
+        logs[free] += steps
+        return logs
+
+    def cost(steps: Floats) -> tuple[float, Floats]:
+        weights, noise = np.split(np.exp(moved(steps)), [-1])
+        closeness = np.exp(-weights @ distances).reshape(size, size)
+        covariance = closeness + OFFSET + noise * np.eye(size)
+        whole, known = _evidence(covariance, columns, size), _evidence(covariance, columns, given)
+        misfit, log_volume, misfit_slope, volume_slope = (a - b for a, b in zip(whole, known, strict=True))
+        # The kernel's amplitude is at its best value, which leaves the logarithm of the misfit.
+        value = independent / 2 * ((size - given) * np.log(misfit + 1e-9) + log_volume)
+        slope = independent / 2 * ((size - given) * misfit_slope / (misfit + 1e-9) + volume_slope)
+        gradient = np.append(-weights * (distances @ (slope * closeness).ravel()), noise * np.trace(slope))
+        return value + precision @ steps**2 / 2, gradient[free] + precision * steps
+
+    bounds = [(-LONGEST_STEP, LONGEST_STEP)] * len(precision)
+    return moved(minimize(cost, 0 * precision, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 25}).x)
 
 
 def _evidence(covariance: Floats, columns: Floats, first: int) -> tuple[Any, ...]:

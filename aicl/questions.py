@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.floating]
 Ints = NDArray[np.integer]
+Flags = NDArray[np.bool]
 
 Label = tuple[str, ...]
 """The classes chosen for one question: exactly one, or any number if the question is `multiple`."""

@@ -1,29 +1,25 @@
 """Gaussian-process regression from a pool's features to one-hot labels, refined on the unlabelled images."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import solve
 from scipy.special import softmax
 
 from aicl.kernel import Kernel
 from aicl.pool import Pool, row_chunks
-from aicl.questions import Floats, Ints
+from aicl.questions import Flags, Floats, Ints
 
 # These bound the cubic steps, so that time grows linearly with the pool and hardly at all with further examples.
-MAX_ANCHORS, MAX_UNLABELLED, MAX_EXPLAINED, MAX_GIVEN = 1600, 800, 200, 100
+MAX_ANCHORS, MAX_UNLABELLED = 1600, 800
 PSEUDO_LABEL_SHARPNESS, PSEUDO_LABEL_NOISE = 8.0, 2.0
 
 
 class Regression:
-    def __init__(self, pool: Pool, rows: Ints, truth: Floats, trained: NDArray[np.bool]) -> None:
+    def __init__(self, pool: Pool, rows: Ints, truth: Floats, trained: Flags) -> None:
         """`truth` is one-hot, (rows, decisions, options). `trained` flags the rows that a retrained view has seen."""
         seen = truth.any(axis=0)
         self._even_odds = (seen / seen.sum(axis=-1, keepdims=True)).astype(np.float32)
         targets = truth - self._even_odds
-        given, explained = np.flatnonzero(trained)[:MAX_GIVEN], np.flatnonzero(~trained)[:MAX_EXPLAINED]
-        fitted = np.concatenate([given, explained])
-        informative = targets[explained].any()
-        self.kernel = Kernel.fit(pool, rows[fitted], targets[fitted], len(given)) if informative else Kernel.prior(pool)
+        self.kernel = Kernel.fit(pool, rows, targets, trained)
 
         unlabelled = pool.sample(np.setdiff1d(np.arange(len(pool)), rows), MAX_UNLABELLED)
         anchors = self._anchors(rows, targets)

@@ -14,6 +14,8 @@ from aicl.questions import Floats, Ints
 from aicl.strategies import Selection
 from aicl.vote import Vote
 
+# Picks are chosen at least this far ahead of the experts.
+LEAST_LEAD = 6
 GRAPH_NEIGHBOURS = 10
 # Larger pools are stood for by a sample, so that the quadratic steps have a fixed cost.
 MAX_CLUSTERED, MAX_COVERED, MAX_CLUSTERS = 1500, 2000, 100
@@ -30,11 +32,18 @@ class Picker:
     """The paper's v: `srs-paper` spends the budget on this many first batches of the pool."""
 
     def top_up(
-        self, vote: Vote, queued: Sequence[int], labelled: int, lead: int, candidates: Collection[int]
+        self,
+        vote: Vote,
+        queued: Sequence[int],
+        labelled: int,
+        lead: int,
+        candidates: Collection[int],
+        urgent: Collection[int] = (),
     ) -> list[int]:
         """Extend the queue of picks by whole rounds until it holds `lead` of them or all that the budget has left.
 
-        `labelled` of the budget is spent. Examples and queued rows are never picked from `candidates`.
+        `labelled` of the budget is spent. Examples and queued rows are never picked from `candidates`, and while
+        any of those are `urgent`, as after a shift in the data, SRS picks no others.
         """
         queue, left = list(queued), max(self.budget - labelled, 0)
         while len(queue) < min(lead, left):
@@ -42,6 +51,8 @@ class Picker:
             free = np.setdiff1d(np.fromiter(candidates, dtype=int), taken)
             if not len(free):
                 break
+            if self.strategy is Selection.SRS and (pressing := np.isin(free, list(urgent))).any():
+                free = free[pressing]
             spent = labelled + len(queue)
             queue += self._round(vote, taken, free, spent, wanted=min(lead, left) - len(queue))
         return queue[:left]

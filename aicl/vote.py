@@ -6,15 +6,14 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from aicl.calibration import Calibration
-from aicl.pool import Pool
+from aicl.calibration import Calibration, doubt_strangers
+from aicl.pool import MAX_COMPARED, NEAR_COPY_SIMILARITY, Pool
 from aicl.predictions import Predictions
 from aicl.questions import Floats, Ints, Label, Labels, Question
 from aicl.regression import Regression
 
 MAX_HELD_OUT = 250
 FEWEST_FOLDS, MOST_FOLDS, EXAMPLES_OVER_ALL_FOLDS = 3, 10, 1000
-NEAR_COPY_SIMILARITY = 0.97
 
 
 class Ballot:
@@ -39,7 +38,9 @@ class Ballot:
     @cached_property
     def log_probabilities(self) -> Floats:
         """For every row of the pool: (rows, decisions, options)."""
-        return self._calibration(self._regression(np.arange(len(self.pool))))
+        pool, rows = self.pool, np.arange(len(self.pool))
+        usual = pool.resemblance(pool.sample(self._rows, MAX_COMPARED), self._rows, ignore_copies=True)
+        return doubt_strangers(self._calibration(self._regression(rows)), pool.resemblance(rows, self._rows), usual)
 
     @cached_property
     def held_out(self) -> Floats:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from aicl.encoders.presets import EncoderSpec, offered
 from aicl.errors import AiclError
@@ -53,6 +54,11 @@ class Services:
                 "or have the operator add it to AICL_ENCODERS."
             )
         return self.encoders[name]
+
+    def weights_file(self, version: EncoderVersion) -> Path:
+        folder = self.environment.data_folder / "encoders"
+        folder.mkdir(exist_ok=True)
+        return folder / f"{version.key}.safetensors"
 
     def setup(self, project_id: int) -> Setup:
         project = self.store.projects.get(project_id)

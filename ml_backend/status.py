@@ -74,6 +74,28 @@ class DryRun(BaseModel):
     prompt: list[str]
 
 
+class Version(BaseModel):
+    """A retrained encoder. `before` and `after` hold the held-out accuracy of the `vote` and the `nearest` example."""
+
+    number: int
+    depth: str
+    trained_on: int
+    judged_on: int
+    before: dict[str, float]
+    after: dict[str, float]
+    accepted: bool
+    seconds: float
+
+
+class Training(BaseModel):
+    stage: str = "waiting"
+    done: int = 0
+    total: int = 0
+    version: Version | None = None
+    repeated: bool = False
+    """These examples had been trained on already, and `version` is that run's."""
+
+
 class Job(BaseModel):
     busy: bool
     finished: int

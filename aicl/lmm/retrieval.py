@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from aicl.pool import RETRAINED_VIEW, TEXT_VIEW
+from aicl.pool import NEAR_COPY_SIMILARITY, RETRAINED_VIEW, TEXT_VIEW
 from aicl.questions import Floats, Ints
 from aicl.strategies import Distance, Prompting
-from aicl.vote import NEAR_COPY_SIMILARITY, Vote
+from aicl.vote import Vote
 
 SCIPY_METRICS = {Distance.COSINE: "cosine", Distance.EUCLIDEAN: "euclidean", Distance.MANHATTAN: "cityblock"}
 

@@ -58,14 +58,23 @@ class Backend:
         ticket = self.call("POST", f"/{project_id}/sync")
         next(status for status in self.watch(project_id) if status.jobs["sync"].finished >= ticket)
 
+    def settle(self, project_id: int) -> Iterator[Status]:
+        """The status until the backend has done all that follows from what Label Studio holds now."""
+        ticket = self.call("POST", f"/{project_id}/sync")
+        for status in self.watch(project_id):
+            yield status
+            if status.settled >= ticket:
+                return
+
     def follow(self, project_id: int, lane: str, ticket: int) -> Iterator[dict[str, Any]]:
         """A one-off job's progress reports; the last is its result."""
         for status in self.watch(project_id):
             job = status.jobs[lane]
-            if job.finished >= ticket and job.error:
-                raise AiclError(job.error)
+            ended = job.finished >= ticket or not job.busy
+            if ended and (job.error or not job.result):
+                raise AiclError(job.error or "The job was cancelled.")
             yield job.result or {}
-            if job.finished >= ticket:
+            if ended:
                 return
 
     def _refusal(self, reply: httpx.Response) -> AiclError:

@@ -3,14 +3,17 @@
 import re
 from collections.abc import Iterator
 
-from rich.console import Group, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from ml_backend.status import DryRun, Lmm, Status
+from ml_backend.status import DryRun, Lmm, Status, Training, Version
+
+console = Console(highlight=False)
 
 BAR_WIDTH = 16
+VERSION_SCORES = {"vote": "vote", "nearest": "nearest example"}
 JUDGES = {"vote": "vote", "lmm": "LMM", "combined": "combined"}
 
 
@@ -40,6 +43,24 @@ def dry_run_view(dry_run: DryRun) -> RenderableType:
         )
     prompt = [plain("\nThe prompt for the least certain task:\n", "bold"), plain("\n".join(dry_run.prompt))]
     return Group(plain("\n".join([*lines, "Nothing was sent."])), *(prompt if dry_run.prompt else []))
+
+
+def version_outcome(version: Version) -> str:
+    changes = (f"{name} {version.before[key]:.0%} to {version.after[key]:.0%}" for key, name in VERSION_SCORES.items())
+    verdict = "is no worse" if version.accepted else "is worse, and was not taken into use"
+    return f"Version {version.number} {verdict}. On {version.judged_on} held-out examples: {_listed(*changes)}."
+
+
+def versions_view(versions: list[Version], in_use: int) -> RenderableType:
+    table = Table("Version", "Depth", "Trained on", "Judged on", "Vote", "Nearest example", "", box=None)
+    table.add_row("0", "pretrained", "", "", "", "", "" if in_use else "in use")
+    for version in versions:
+        scores = (f"{version.before[key]:.0%} to {version.after[key]:.0%}" for key in VERSION_SCORES)
+        state = "in use" if version.number == in_use else "" if version.accepted else "rejected"
+        table.add_row(
+            str(version.number), version.depth, str(version.trained_on), str(version.judged_on), *scores, state
+        )
+    return table
 
 
 def _dollars(amount: float | None) -> str:
@@ -84,6 +105,9 @@ def _stages(status: Status) -> Iterator[tuple[str, int, int, str]]:
             lmm.checks_wanted + lmm.wanted,
             _listed(lmm.model, _spending(lmm)),
         )
+    if (job := status.jobs.get("train")) and job.busy:
+        training = Training.model_validate(job.result or {})
+        yield "Training", training.done, training.total, training.stage
 
 
 def _spending(lmm: Lmm) -> str:
@@ -98,13 +122,18 @@ def _remarks(status: Status) -> Iterator[Text]:
             figures = (
                 f"{JUDGES[name]} {a.value:.0%} ({a.low:.0%} to {a.high:.0%})" for name, a in lmm.accuracy.items()
             )
-            yield plain(f"Right on expert-labelled tasks, which are harder than most: {_listed(*figures)}.")
+            yield plain(f"Right on the expert-labelled tasks, with 95% intervals: {_listed(*figures)}.")
         if lmm.failures:
             yield plain(
                 f"Unusable answers, where the vote stands: {_listed(*(f'{n:,} {c}' for c, n in lmm.failures.items()))}."
             )
         if lmm.stopped:
             yield plain(f"LMM stopped: {lmm.stopped}", "yellow")
+    if (job := status.jobs.get("train")) and not job.busy:
+        if job.error:
+            yield plain(f"Last training: {job.error}", "yellow")
+        elif version := Training.model_validate(job.result or {}).version:
+            yield plain(f"Last training: {version_outcome(version)}")
     for failure in status.embedding.failures:
         yield plain(f"Task {failure.task} ({failure.address}): {failure.cause}.", "yellow")
     if status.embedding.failed:

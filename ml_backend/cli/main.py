@@ -9,8 +9,10 @@ from rich.console import Console
 from rich.live import Live
 
 from aicl.errors import AiclError
+from ml_backend.cli import bench, training
+from ml_backend.cli.arguments import PROJECT_ID, AsJson, ProjectId
 from ml_backend.cli.backend import Backend
-from ml_backend.cli.display import dry_run_view, plain, status_view
+from ml_backend.cli.display import console, dry_run_view, plain, status_view
 from ml_backend.cli.setting_options import changes_in, with_setting_options
 from ml_backend.environment import DEFAULT_PORT, Environment
 from ml_backend.status import DryRun, Status
@@ -21,11 +23,6 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-console = Console(highlight=False)
-
-PROJECT_ID = typer.Argument(min=1, max=2**31, help="The number after /projects/ in the project's address.")
-ProjectId = Annotated[int, PROJECT_ID]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Port = Annotated[int, typer.Option(min=0, max=65535)]
 
 
@@ -81,12 +78,8 @@ def status(project_id: Annotated[int | None, PROJECT_ID] = None, as_json: AsJson
 @app.command()
 def wait(project_id: ProjectId, as_json: AsJson = False) -> None:
     """Show progress until the backend has caught up with Label Studio; fail if it cannot."""
-    backend = Backend()
-    ticket = backend.call("POST", f"/{project_id}/sync")
     with Live(console=Console(stderr=True), transient=True, auto_refresh=False) as live:
-        for latest in backend.watch(project_id):
-            if latest.settled >= ticket:
-                break
+        for latest in Backend().settle(project_id):
             live.update(status_view(latest), refresh=True)
     if as_json:
         print(latest.model_dump_json(indent=2))
@@ -170,6 +163,10 @@ def demo(
     from ml_backend.demo.run import run_demo
 
     run_demo(Environment.read(), images, labels, budget, port)
+
+
+app.add_typer(training.app)
+app.add_typer(bench.app, name="bench")
 
 
 def run() -> None:

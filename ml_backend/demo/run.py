@@ -89,10 +89,7 @@ def _prepare_project(label_studio: LabelStudio, sample: Sample, budget: str | No
     print("Importing and embedding the images; the first run downloads the encoders (700 MB) ...", flush=True)
     for names in chunks(missing, FILES_PER_UPLOAD):
         label_studio.upload(project_id, {name: sample.files[name]() for name in names})
-    ticket = backend.call("POST", f"/{project_id}/sync")
     with Console().status("") as spinner:
-        for status in backend.watch(project_id):
+        for status in backend.settle(project_id):
             spinner.update(f"{status.embedding.done:,} of {status.tasks:,} embedded")
-            if status.settled >= ticket:
-                break
     return project_id

@@ -48,7 +48,6 @@ class AskJob:
             resume_at = time.time() + halt.retry_after if halt.retry_after else None
             again = f"It is tried again by itself, or at once by `aicl retry {job.project_id}`." if resume_at else ""
             services.store.projects.update(job.project_id, lmm_pause=f"{halt} {again}".strip(), lmm_resume_at=resume_at)
-        services.store.jobs.wake(job.project_id, Lane.SYNC)
 
 
 class Dispatch:

@@ -78,7 +78,8 @@ class Consultation:
                 continue
             failure = Failure(answer.failure) if answer.failure else None
             self.answers[row] = Answer(answer.labels, answer.confidence, answer.reason, failure)
-        self._answered_tasks = len({answer.item for answer in stored} - {self._items[row] for row in checks})
+        about_picks = {self._items[row] for row, task in state.examples.items() if task.source == Source.EXPERT}
+        self._answered_tasks = len({answer.item for answer in stored} - about_picks)
 
     @cached_property
     def fusion(self) -> Fusion:

@@ -6,11 +6,15 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache, partial
+from pathlib import Path
 
+from aicl.cci.networks import Head, Tower
 from aicl.encoders.encoder import Encoder, Prepared, TextEncoder
+from aicl.encoders.presets import EncoderSpec
 from aicl.errors import UnreadableImage
 from aicl.images import decode
 from aicl.pool import TEXT_VIEW
+from aicl.strategies import Depth
 from ml_backend.fingerprint import fingerprint
 from ml_backend.jobs.snapshot import unembedded_texts
 from ml_backend.label_studio.downloads import ImageUnavailable
@@ -22,7 +26,7 @@ from ml_backend.store.table import chunks
 log = logging.getLogger(__name__)
 
 DOWNLOADS_AT_ONCE = 4
-TASKS_PER_RUN, TEXTS_PER_BATCH = 2048, 256
+TASKS_PER_RUN, TASKS_PER_HEAD_RUN, TEXTS_PER_BATCH = 2048, 8192, 256
 # After this long the job gives way to another project's, if one waits.
 SLICE_SECONDS = 10
 REPORT_SECONDS = 2
@@ -33,6 +37,7 @@ class EmbedJob:
         self._services, self._store = services, services.store
         self._encoder = cache(partial(Encoder.load, device=services.environment.device))
         self._text_encoder = lru_cache(1)(partial(TextEncoder, device=services.environment.device))
+        self._tower = lru_cache(2)(self._load_tower)
         self._downloads = ThreadPoolExecutor(DOWNLOADS_AT_ONCE, "download")
 
     def __call__(self, job: Job) -> None:
@@ -45,9 +50,7 @@ class EmbedJob:
                 reported = time.monotonic()
                 jobs.wake(job.project_id, Lane.SYNC)
             if time.monotonic() - started > SLICE_SECONDS and jobs.any_due(Lane.EMBED, other_than=job.project_id):
-                break
-        # The sync job wakes this one again if there is more.
-        jobs.wake(job.project_id, Lane.SYNC)
+                return  # The sync job, which runs next, wakes this one again.
 
     def _batches(self, setup: Setup, texts: list[str]) -> Iterator[None]:
         """Yields after storing each batch."""
@@ -56,6 +59,21 @@ class EmbedJob:
             self._store.embeddings.add(setup.encoder.text_key, list(map(fingerprint, batch)), {TEXT_VIEW: vectors})
             yield
         yield from self._image_batches(setup, setup.encoder.key, partial(self._encoder, setup.encoder))
+        if version := setup.version:
+            weights = self._services.weights_file(version)
+            if version.summary["depth"] == Depth.HEAD:
+                self._apply_head(setup, version.key, Head.load(weights))
+            else:
+                yield from self._image_batches(setup, version.key, partial(self._tower, setup.encoder, weights))
+
+    def _load_tower(self, base: EncoderSpec, weights: Path) -> Encoder:
+        return Encoder([Tower.load(base.models[0], weights)], self._services.environment.device)
+
+    def _apply_head(self, setup: Setup, key: str, head: Head) -> None:
+        embeddings = self._store.embeddings
+        tasks = self._store.tasks.whole(self._store.tasks.unembedded(setup.scope, key, TASKS_PER_HEAD_RUN))
+        if ready := sorted(embeddings.known(setup.encoder.key, [task.digest or "" for task in tasks.values()])):
+            embeddings.add(key, ready, head.embed(embeddings.views(setup.encoder.key, ready)))
 
     def _image_batches(self, setup: Setup, key: str, load_encoder: Callable[[], Encoder]) -> Iterator[None]:
         task_ids = self._store.tasks.unembedded(setup.scope, key, TASKS_PER_RUN)

@@ -76,7 +76,8 @@ class Evidence:
         question = f"{_text(example.text)}<br>" if example.text else ""
         picture = image if len(address) <= MAX_ADDRESS_LENGTH else ""
         label = f"<b>{_text(_spelled(example.labels))}</b>"
-        return f'<div style="width:{THUMBNAIL_WIDTH}px;font-size:12px;overflow-wrap:anywhere">{picture}{question}{label}</div>'
+        style = f"width:{THUMBNAIL_WIDTH}px;font-size:12px;overflow-wrap:anywhere"
+        return f'<div style="{style}">{picture}{question}{label}</div>'
 
 
 def _spelled(labels: Labels) -> str:

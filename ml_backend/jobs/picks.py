@@ -3,12 +3,12 @@
 import numpy as np
 from pydantic import BaseModel
 
-from aicl.selection import Picker
+from aicl.selection import LEAST_LEAD, Picker
 from aicl.shift import shifted_rows
 from ml_backend.fingerprint import fingerprint
 from ml_backend.jobs.state import State
 
-LEAD_PER_ANNOTATOR, LEAST_LEAD, MOST_LEAD = 3, 6, 60
+LEAD_PER_ANNOTATOR, MOST_LEAD = 3, 60
 TASKS_PER_EXTRA_LEAD = 10_000
 
 
@@ -45,21 +45,13 @@ def next_plan(state: State, shifted: list[int]) -> Plan:
     }
     left, lead = max(state.budget - state.labelled, 0), lead_for(state)
     queue = [state.row_of[task] for task in plan.tasks if state.row_of.get(task) in candidates][:left]
-    picker = Picker(state.budget, settings.selection, settings.batches)
-    for rows in ([row for row in shifted if row in candidates], candidates):
-        if rows and len(queue) < min(lead, left):
-            queue = picker.top_up(state.vote, queue, state.labelled, lead, rows)
+    if len(queue) < min(lead, left):
+        picker = Picker(state.budget, settings.selection, settings.batches)
+        queue = picker.top_up(state.vote, queue, state.labelled, lead, candidates, urgent=shifted)
     return plan.model_copy(update={"tasks": [candidates[row] for row in queue]})
 
 
 def find_shift(state: State) -> list[int]:
     """The rows of later imports that resemble no example, if the data has shifted."""
-    waves = np.array([(state.row_of[task.id], task.wave) for task in state.tasks if task.id in state.row_of])
-    if not len(waves):
-        return []
-    rows, wave = waves.T
-    # Each import is compared with those before it, the latest first.
-    for start in np.unique(wave)[:0:-1][:3]:
-        if len(shifted := shifted_rows(state.vote, rows[wave < start], rows[wave >= start])):
-            return shifted.tolist()
-    return []
+    arrivals = [(state.row_of[task.id], task.wave) for task in state.tasks if task.id in state.row_of]
+    return shifted_rows(state.vote, *np.array(arrivals).T) if len({wave for _, wave in arrivals}) > 1 else []

@@ -4,6 +4,7 @@ import logging
 import multiprocessing
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from aicl.errors import AiclError
 from ml_backend.environment import Environment
+from ml_backend.jobs import NotYet
 from ml_backend.logs import configure_logging
 from ml_backend.services import Services
 from ml_backend.status import RECURRING_LANES
@@ -28,15 +30,19 @@ HANDLERS = {
     Lane.EMBED: ("ml_backend.jobs.embed:EmbedJob", 1),
     Lane.ASK: ("ml_backend.jobs.ask:AskJob", 1),
     Lane.DRY_RUN: ("ml_backend.jobs.dry_run:DryRunJob", 1),
+    Lane.TRAIN: ("ml_backend.jobs.train:TrainJob", 1),
 }
-POLL_SECONDS, TIMER_SECONDS, LONGEST_RETRY_DELAY = 0.05, 120, 60
+POLL_SECONDS, NOT_YET_SECONDS, TIMER_SECONDS, LONGEST_RETRY_DELAY = 0.05, 2, 120, 60
 NICENESS = 5
+HEAVY_LANES = (Lane.EMBED, Lane.TRAIN)
 
 
 class Worker:
     def __init__(self, services: Services) -> None:
         self._services, self._store = services, services.store
-        self._threads = {lane: ThreadPoolExecutor(count, lane) for lane, (_, count) in HANDLERS.items()}
+        self._threads = {
+            lane: ThreadPoolExecutor(count, lane, _step_back, (lane,)) for lane, (_, count) in HANDLERS.items()
+        }
         self._running: dict[Future[None], Lane] = {}
         self._handler = cache(self._make_handler)
 
@@ -76,14 +82,21 @@ class Worker:
         return resolve_name(HANDLERS[lane][0])(self._services)
 
     def _run(self, lane: Lane, job: Job) -> None:
+        jobs = self._store.jobs
         try:
             self._handler(lane)(job)
+        except NotYet:
+            jobs.wake(job.project_id, lane, delay=NOT_YET_SECONDS)
+            jobs.update(job.project_id, [lane], running=False)
+            return
         except Exception as error:
             self._fail(lane, job, error)
+            if lane in RECURRING_LANES:
+                return
         else:
-            self._store.jobs.update(
-                job.project_id, [lane], running=False, finished=job.requested, error=None, failures=0
-            )
+            jobs.update(job.project_id, [lane], running=False, finished=job.requested, error=None, failures=0)
+        if lane is not Lane.SYNC:
+            jobs.wake(job.project_id, Lane.SYNC)
 
     def _fail(self, lane: Lane, job: Job, error: Exception) -> None:
         message = (
@@ -102,6 +115,12 @@ class Worker:
             self._store.jobs.wake(
                 job.project_id, lane, delay=min(0.5 * 2 ** min(job.failures, 10), LONGEST_RETRY_DELAY)
             )
+
+
+def _step_back(lane: Lane) -> None:
+    """Let picks and pre-annotations have the processor first. Only Linux sets this for a single thread."""
+    if lane in HEAVY_LANES and sys.platform == "linux":
+        os.nice(NICENESS)
 
 
 def run_worker(environment: Environment) -> None:

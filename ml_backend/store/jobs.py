@@ -26,7 +26,7 @@ class Jobs(Table):
     def wake(self, project_id: int, lane: Lane, delay: float = 0, request: Json | None = None) -> int:
         """Ask for a run that starts after this call, and return its ticket."""
         due = time.time() + delay
-        asked = {} if request is None else {"request": request}
+        asked = {} if request is None else {"request": request, "cancelled": False}
         merged = {"due": case((Job.due < due, Job.due), else_=due), "requested": Job.requested + 1, **asked}
         new = insert(Job).values(project_id=project_id, lane=lane, due=due, requested=1, **asked)
         with self._transaction() as session:
@@ -65,6 +65,13 @@ class Jobs(Table):
     def is_busy(self, project_id: int, lane: Lane) -> bool:
         job = self.find(project_id, lane)
         return job is not None and job.busy
+
+    def cancel(self, project_id: int, lane: Lane) -> None:
+        """Drop a run that waits, and tell one that is under way to stop."""
+        self.update(project_id, [lane], cancelled=True, due=None)
+        dropped = update(Job).filter_by(project_id=project_id, lane=lane, running=False)
+        with self._transaction() as session:
+            session.execute(dropped.where(Job.finished < Job.requested).values(finished=Job.requested, result=None))
 
     def requeue_interrupted(self) -> None:
         with self._transaction() as session:

@@ -1,6 +1,6 @@
-from sqlalchemy import select
+from sqlalchemy import select, update
 
-from ml_backend.store.schema import EncoderVersion
+from ml_backend.store.schema import EncoderVersion, Project
 from ml_backend.store.table import Table
 
 
@@ -14,6 +14,8 @@ class Versions(Table):
         with self._transaction() as session:
             return session.get(EncoderVersion, (project_id, number)) if number else None
 
-    def add(self, version: EncoderVersion) -> None:
+    def add(self, version: EncoderVersion, use: bool) -> None:
         with self._transaction() as session:
             session.add(version)
+            if use:
+                session.execute(update(Project).filter_by(id=version.project_id).values(encoder_version=version.number))

@@ -3,12 +3,13 @@
 from fastapi import APIRouter
 from fastapi.responses import StreamingResponse
 
-from ml_backend import connection
+from aicl.strategies import Depth
+from ml_backend import connection, training
 from ml_backend.export import csv_pieces
 from ml_backend.label_studio.client import Json
 from ml_backend.project_settings import ProjectSettings
 from ml_backend.services import Services
-from ml_backend.status import RECURRING_LANES, Job, Status
+from ml_backend.status import RECURRING_LANES, Job, Status, Version
 from ml_backend.store import Store
 from ml_backend.store.jobs import Lane
 from ml_backend.store.projects import NotConnected
@@ -54,6 +55,26 @@ def api_routes(services: Services) -> APIRouter:
     def dry_run(project_id: int, lmm: str | None = None) -> int:
         store.projects.get(project_id)
         return store.jobs.wake(project_id, Lane.DRY_RUN, request={"lmm": lmm})
+
+    @routes.post("/{project_id}/training")
+    def train(project_id: int, depth: Depth | None = None) -> int:
+        return training.request_training(services, project_id, depth, delay=0)
+
+    @routes.delete("/{project_id}/training")
+    def cancel_training(project_id: int) -> bool:
+        """Returns whether there was any."""
+        busy = store.jobs.is_busy(store.projects.get(project_id).id, Lane.TRAIN)
+        store.jobs.cancel(project_id, Lane.TRAIN)
+        store.jobs.wake(project_id, Lane.SYNC)
+        return busy
+
+    @routes.get("/{project_id}/versions")
+    def versions(project_id: int) -> list[Version]:
+        return training.versions(services, project_id)
+
+    @routes.post("/{project_id}/rollback")
+    def roll_back(project_id: int, number: int | None = None) -> int:
+        return training.roll_back(services, project_id, number)
 
     @routes.get("/{project_id}/export")
     def export(project_id: int) -> StreamingResponse:

@@ -10,6 +10,7 @@ from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.project_settings import ProjectSettings
 from ml_backend.services import Services
 from ml_backend.store.jobs import Lane
+from ml_backend.training import request_training
 
 # The first /setup of a connection comes before Label Studio has saved it.
 SAVE_SECONDS = 1
@@ -51,10 +52,14 @@ class Event(BaseModel):
 def protocol_routes(services: Services) -> APIRouter:
     routes, store = APIRouter(), services.store
 
-    def wake(project_id: int, lane: Lane = Lane.SYNC) -> None:
+    def wake(project_id: int, train: bool = False) -> None:
         project = store.projects.find(project_id)
-        if project and project.backend_url:
-            store.jobs.wake(project_id, lane)
+        if project is None or project.backend_url is None:
+            return
+        if train:
+            request_training(services, project_id)
+        else:
+            store.jobs.wake(project_id, Lane.SYNC)
 
     @routes.get("/health")
     async def health() -> Json:
@@ -96,7 +101,13 @@ def protocol_routes(services: Services) -> APIRouter:
     @routes.post("/webhook")
     async def webhook(event: Event, request: Request, afterwards: BackgroundTasks) -> Json:
         if project_id := request.state.webhook_project or (event.project and event.project.id):
-            afterwards.add_task(wake, project_id)
+            afterwards.add_task(wake, project_id, train=event.action == "START_TRAINING")
+        return {"status": "ok"}
+
+    @routes.post("/train")
+    async def train(call: AboutProject, afterwards: BackgroundTasks) -> Json:
+        """What "Start Training" calls on a server that has its webhook feature flag turned off."""
+        afterwards.add_task(wake, call.project_id, train=True)
         return {"status": "ok"}
 
     return routes

@@ -6,6 +6,7 @@ from playwright.sync_api import sync_playwright
 from ml_backend.demo.local_label_studio import USER, LocalLabelStudio
 from ml_backend.demo.processes import free_port
 from ml_backend.demo.samples import digit_images
+from tests.support.fake_lmm import FakeLmm
 from tests.support.users import Aicl, Project, User
 
 
@@ -25,6 +26,20 @@ def manager(label_studio):
 def aicl(manager, tmp_path_factory):
     """A backend on default settings. The key is there to show that a key alone is not consent."""
     with Aicl(tmp_path_factory.mktemp("aicl"), manager, GEMINI_API_KEY="unused").serving() as backend:
+        yield backend
+
+
+@pytest.fixture(scope="session")
+def gemini():
+    with FakeLmm().serving() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def aicl_with_gemini(gemini, manager, tmp_path_factory):
+    """With CLIP alone, whose vote leaves the LMM more to improve on."""
+    lmm = {"AICL_LMM": "gemini", "AICL_LMM_URL": gemini.url, "GEMINI_API_KEY": "test-key"}
+    with Aicl(tmp_path_factory.mktemp("aicl"), manager, AICL_ENCODERS="clip", **lmm).serving() as backend:
         yield backend
 
 

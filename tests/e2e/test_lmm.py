@@ -7,27 +7,15 @@ from collections import Counter
 
 import pytest
 
-from tests.support.fake_lmm import FakeLmm, Fault, Gallery, Say, answer
+from tests.support.fake_lmm import Fault, Gallery, Say, answer
 from tests.support.users import DIGIT_CONFIG, Aicl, Project, chosen, eventually
 
 EXAMPLES, TASKS = 20, 80
 
 
-@pytest.fixture(scope="module")
-def gemini():
-    with FakeLmm().serving() as server:
-        yield server
-
-
-def backend_for(server, manager, home, **variables):
-    settings = {"AICL_LMM": "gemini", "AICL_LMM_URL": server.url, "GEMINI_API_KEY": "test-key", "AICL_ENCODERS": "clip"}
-    return Aicl(home, manager, **settings | variables)
-
-
-@pytest.fixture(scope="module")
-def aicl(gemini, manager, tmp_path_factory):
-    with backend_for(gemini, manager, tmp_path_factory.mktemp("aicl")).serving() as backend:
-        yield backend
+@pytest.fixture
+def aicl(aicl_with_gemini):
+    return aicl_with_gemini
 
 
 class Scene:
@@ -197,7 +185,7 @@ def test_faults_and_a_kill_lose_nothing_and_repeat_only_what_was_in_flight(manag
 
     fake_lmm.respond = unreliably
     local = {"AICL_LMM": "openai:local-model", "AICL_LMM_URL": fake_lmm.url + "/v1", "AICL_LMM_CONCURRENCY": "4"}
-    aicl = backend_for(fake_lmm, manager, tmp_path, **local)
+    aicl = Aicl(tmp_path, manager, AICL_ENCODERS="clip", **local)
     with aicl.serving():
         aicl("connect", scene.project.id, "--budget", EXAMPLES, "--request-cap", 90)
         eventually(lambda: len(answered) > 50)

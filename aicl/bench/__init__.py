@@ -1,0 +1,1 @@
+"""Benchmarks on labelled data sets, through the same code as the service."""

@@ -1,0 +1,49 @@
+"""A data set with its embeddings, which is what every benchmark works on."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from aicl.bench.datasets import Dataset
+from aicl.cci.loss import Lesson
+from aicl.cci.retrain import Material, retrain
+from aicl.cci.training import Recipe
+from aicl.encoders.backbone import square_pixels
+from aicl.folder import FileEmbedder, read_picture
+from aicl.pool import TEXT_VIEW
+from aicl.questions import Floats, Labels
+
+
+@dataclass(frozen=True)
+class Subject:
+    dataset: Dataset
+    embedder: FileEmbedder
+    views: dict[str, Floats]
+
+    @classmethod
+    def embed(cls, dataset: Dataset, embedder: FileEmbedder, progress: Callable[[int], None] = lambda _: None) -> Self:
+        views = embedder.images([row.image for row in dataset.rows], progress)
+        if any(row.text for row in dataset.rows):
+            views[TEXT_VIEW] = embedder.texts([row.text for row in dataset.rows])
+        return cls(dataset, embedder, views)
+
+    def __len__(self) -> int:
+        return len(self.dataset.rows)
+
+    def reordered(self, rows: Sequence[int]) -> "Subject":
+        dataset = Dataset(self.dataset.name, tuple(self.dataset.rows[row] for row in rows))
+        return Subject(dataset, self.embedder, {name: view[np.array(rows)] for name, view in self.views.items()})
+
+    def retrained(self, examples: dict[int, Labels], recipe: Recipe) -> dict[str, Floats]:
+        """The retrained view of every row."""
+        rows, data = list(examples), self.dataset.rows
+        material = Material(
+            self.embedder.spec,
+            {name: view for name, view in self.views.items() if name != TEXT_VIEW},
+            lambda side: [square_pixels(read_picture(row.image, side), side) for row in data],
+        )
+        texts = self.views[TEXT_VIEW][rows] if TEXT_VIEW in self.views else None
+        lesson = Lesson([self.dataset.question], list(examples.values()), [data[row].domain for row in rows], texts)
+        return retrain(material, rows, lesson, recipe, self.embedder.device)[1]

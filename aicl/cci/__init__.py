@@ -1,0 +1,1 @@
+"""Retraining an encoder for class-conditioned contrastive invariance (CCI)."""

@@ -1,0 +1,53 @@
+"""Retraining at any depth, behind one call."""
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from aicl.cci.loss import Lesson
+from aicl.cci.networks import Head, Tower
+from aicl.cci.training import Progress, Recipe, train
+from aicl.encoders.devices import choose_device
+from aicl.encoders.encoder import Encoder
+from aicl.encoders.presets import EncoderSpec
+from aicl.questions import Floats
+from aicl.strategies import Depth
+
+
+@dataclass(frozen=True)
+class Material:
+    """Images, labelled or not, as the frozen encoder sees them and as pixels."""
+
+    encoder: EncoderSpec
+    views: Mapping[str, Floats]
+    pixels: Callable[[int], list[torch.Tensor]]
+    """Given a side in pixels, `square_pixels` of every image. Not called for a head."""
+
+
+def retrain(
+    material: Material,
+    rows: Sequence[int],
+    lesson: Lesson,
+    recipe: Recipe,
+    device: str | None = None,
+    progress: Progress = lambda done, total: None,
+) -> tuple[Head | Tower, dict[str, Floats]]:
+    """Train on the images in `rows`, whose labels are in `lesson`. Returns the network and its view of all images.
+
+    Of an encoder with several models, a head builds on all, and the other depths change the first.
+    """
+    hardware = choose_device(device)
+    torch.manual_seed(0)
+    if recipe.depth is Depth.HEAD:
+        head = Head.for_images(material.views)
+        train(head, head.inputs(material.views)[np.array(rows)], lesson, recipe, hardware, progress)
+        return head.cpu(), head.embed(material.views)
+    tower = Tower(material.encoder.models[0])
+    tower.thaw(recipe.last_blocks)
+    pixels = torch.stack(material.pixels(tower.side))
+    train(tower, pixels[np.array(rows)], lesson, recipe, hardware, progress)
+    # An encoder converts its model to half precision, and the full weights are the ones to keep.
+    return tower, Encoder([deepcopy(tower)], device).embed([{tower.side: image} for image in pixels])

@@ -1,0 +1,66 @@
+"""Deciding whether a retrained encoder may replace the one in use."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from aicl.errors import AiclError
+from aicl.lmm.retrieval import Retriever
+from aicl.pool import NEAR_COPY_SIMILARITY, Pool
+from aicl.questions import Labels, Question
+from aicl.vote import Vote
+
+HELD_OUT_SHARE = 0.3
+FEWEST_TRAINED, FEWEST_HELD_OUT, MOST_HELD_OUT = 10, 5, 250
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The share of held-out decisions that are right."""
+
+    vote: float
+    nearest: float
+    """By the label of the nearest other example, which is what an LMM and an annotator are shown."""
+
+    def no_worse_than(self, other: "Scores") -> bool:
+        return self.vote >= other.vote and self.nearest >= other.nearest
+
+
+def split(pool: Pool, image_names: Mapping[int, str]) -> tuple[list[int], list[int]]:
+    """Divide example rows into those to train on and those to judge by.
+
+    The lot is drawn from the image's name, so an image stays on its side in every version. A near-copy of a training
+    image is trained on too.
+    """
+    lots = {row: zlib.crc32(name.encode()) / 2**32 for row, name in image_names.items()}
+    held = np.array([row for row, lot in lots.items() if lot < HELD_OUT_SHARE], dtype=int)
+    trained = np.array([row for row, lot in lots.items() if lot >= HELD_OUT_SHARE], dtype=int)
+    copies = (pool.features(held) @ pool.features(trained).T > NEAR_COPY_SIMILARITY).any(axis=1)
+    if len(trained) < FEWEST_TRAINED or (~copies).sum() < FEWEST_HELD_OUT:
+        raise AiclError(
+            f"{len(lots)} examples are too few to train on some and judge the result on others. Label about 30."
+        )
+    return [*trained.tolist(), *held[copies].tolist()], held[~copies].tolist()
+
+
+def judge(
+    pool: Pool,
+    questions: Sequence[Question],
+    examples: Mapping[int, Labels],
+    trained_on: Sequence[int],
+    held: Sequence[int],
+) -> Scores:
+    """Score a pool's views on the `held` examples, none of which may be in `trained_on`."""
+    judged = held[:MOST_HELD_OUT]
+    vote = Vote(pool, questions, {row: examples[row] for row in [*judged, *examples]}, trained_on)
+    retriever = Retriever(vote, count=len(examples))
+    by_vote, by_nearest = [], []
+    for ballot in vote.ballots:
+        for index in np.flatnonzero(np.isin(ballot.held_out_rows, judged)):
+            truth = ballot.held_out_truth[index].argmax(axis=-1)
+            nearest = next(row for row in retriever.examples_for(ballot.held_out_rows[index]) if row in ballot.labels)
+            by_vote.append(np.mean(ballot.held_out[index].argmax(axis=-1) == truth))
+            by_nearest.append(np.mean(ballot.question.encode(ballot.labels[nearest]) == truth))
+    return Scores(round(float(np.mean(by_vote)), 4), round(float(np.mean(by_nearest)), 4))

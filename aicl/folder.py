@@ -1,0 +1,69 @@
+"""Embedding image files, for use without the service."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from aicl.encoders.encoder import Encoder, TextEncoder
+from aicl.encoders.presets import EncoderSpec
+from aicl.errors import UnreadableImage
+from aicl.images import decode
+from aicl.questions import Floats
+
+FILES_AT_ONCE = 128
+
+
+class FileEmbedder:
+    def __init__(self, spec: EncoderSpec, device: str | None = None, cache: Path | None = None) -> None:
+        """With a `cache` folder, a model embeds the same list of files only once."""
+        self.spec, self.device, self._cache = spec, device, cache
+
+    def images(self, files: Sequence[Path], progress: Callable[[int], None] = lambda count: None) -> dict[str, Floats]:
+        """Each view of the files, in half precision as the service stores it. `progress` is told of each batch."""
+        contents = hashlib.sha256(b"".join(hashlib.sha256(file.read_bytes()).digest() for file in files)).hexdigest()
+        views: dict[str, Floats] = {}
+        for part in (EncoderSpec((model,)) for model in self.spec.models):
+            name = hashlib.sha256(f"{part.key} {contents}".encode()).hexdigest()
+            kept = self._cache / f"{name}.npz" if self._cache else None
+            if kept and kept.exists():
+                views |= np.load(kept)
+                progress(len(files))
+                continue
+            fresh = _embed(Encoder.load(part, self.device), files, progress)
+            if kept:
+                kept.parent.mkdir(parents=True, exist_ok=True)
+                np.savez(partial := kept.with_suffix(".partial.npz"), allow_pickle=False, **fresh)
+                partial.replace(kept)
+            views |= fresh
+        return views
+
+    def texts(self, texts: Sequence[str]) -> Floats:
+        distinct, places = np.unique(texts, return_inverse=True)
+        return self._text_encoder.embed(distinct.tolist())[places]
+
+    @cached_property
+    def _text_encoder(self) -> TextEncoder:
+        return TextEncoder(self.spec.text_model, self.device)
+
+
+def read_picture(file: Path, side: int) -> Image.Image:
+    try:
+        return decode(file.read_bytes(), side)
+    except UnreadableImage as error:
+        raise UnreadableImage(f"{file}: {error}.") from None
+
+
+def _embed(encoder: Encoder, files: Sequence[Path], progress: Callable[[int], None]) -> dict[str, Floats]:
+    batches = []
+    with ThreadPoolExecutor() as threads:
+        for start in range(0, len(files), FILES_AT_ONCE):
+            batch = files[start : start + FILES_AT_ONCE]
+            images = threads.map(lambda file: encoder.prepare(read_picture(file, encoder.side)), batch)
+            batches.append({name: view.astype(np.float16) for name, view in encoder.embed(list(images)).items()})
+            progress(len(batch))
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}

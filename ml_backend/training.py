@@ -1,0 +1,44 @@
+"""A manager's commands about retraining."""
+
+from aicl.errors import AiclError
+from aicl.strategies import Depth
+from ml_backend.services import Services
+from ml_backend.status import Version
+from ml_backend.store.jobs import Lane
+
+# Triggers come in bursts, and the label that caused one has yet to be read.
+GATHER_SECONDS = 2
+
+
+def request_training(
+    services: Services, project_id: int, depth: Depth | None = None, delay: float = GATHER_SECONDS
+) -> int:
+    """Returns the training job's ticket."""
+    store = services.store
+    store.projects.get(project_id)
+    store.jobs.wake(project_id, Lane.SYNC)
+    if not store.jobs.is_busy(project_id, Lane.TRAIN):
+        store.jobs.update(project_id, [Lane.TRAIN], result=None, error=None)
+    return store.jobs.wake(project_id, Lane.TRAIN, delay, request={"depth": depth})
+
+
+def versions(services: Services, project_id: int) -> list[Version]:
+    """Those made from the project's present encoder, oldest first."""
+    base = services.setup(project_id).encoder.key
+    made = services.store.versions.of_project(project_id).values()
+    return [Version.model_validate(version.summary) for version in made if version.base == base]
+
+
+def roll_back(services: Services, project_id: int, number: int | None) -> int:
+    """Use that version, or else the one before the present. 0 is the pretrained encoder. Returns the number."""
+    usable = [0, *(version.number for version in versions(services, project_id) if version.accepted)]
+    present = services.setup(project_id).version
+    if number is None:
+        if present is None:
+            raise AiclError("The pretrained encoder is in use, so there is nothing to roll back.")
+        number = max(earlier for earlier in usable if earlier < present.number)
+    if number not in usable:
+        raise AiclError(f"Version {number} does not exist or was rejected. Choose from {', '.join(map(str, usable))}.")
+    services.store.projects.update(project_id, encoder_version=number or None)
+    services.store.jobs.wake(project_id, Lane.SYNC)
+    return number

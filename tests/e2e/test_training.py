@@ -1,0 +1,155 @@
+"""Retraining, borrowing, zero-shot and data that changes."""
+
+from base64 import b64encode
+from statistics import mean
+
+import pytest
+from playwright.sync_api import expect
+from safetensors import safe_open
+
+from label_config import template
+from tests.support.drawings import drawing
+from tests.support.users import DIGIT_CONFIG, Project, choice, chosen, eventually
+
+SHAPES = template("single_choice", ["square", "disc"]).replace("$aicl_evidence", "-")
+
+
+def import_shapes(project, seeds, labelled=False, dark=False):
+    names = ["square" if seed % 2 else "disc" for seed in seeds]
+    images = [b64encode(drawing(seed, dark=dark, **{name: True})).decode() for seed, name in zip(seeds, names, strict=True)]
+    tasks = [{"data": {"image": f"data:image/png;base64,{image}", "hospital": str(dark)}} for image in images]
+    for task, name in zip(tasks, names, strict=True) if labelled else ():
+        task["annotations"] = [{"result": [choice(name)]}]
+    return project.import_tasks(tasks, names)
+
+
+@pytest.fixture
+def shapes(aicl, manager):
+    """A project with 40 examples and 16 pre-annotations, and the ids of the examples."""
+    project = Project(manager, SHAPES)
+    labelled = import_shapes(project, range(40), labelled=True)
+    import_shapes(project, range(40, 56))
+    aicl("connect", project.id, "--budget", 40)
+    aicl.wait(project)
+    return project, labelled
+
+
+def test_the_start_training_button_then_versions_and_rollback(aicl, manager, page, shapes):
+    project, labelled = shapes
+    manager("PATCH", f"/api/projects/{project.id}", {"title": "An ordinary edit"})
+    assert "train" not in aicl.wait(project)["jobs"]
+
+    page.goto(f"/projects/{project.id}/settings/ml")
+    page.get_by_role("button", name="Machine learning model options").click()
+    page.get_by_text("Start Training", exact=True).click()
+    page.locator(".lsf-modal-ls_visible").get_by_role("button", name="training").click()
+    expect(page.get_by_text("Request Sent")).to_be_visible()
+    [backend] = manager("GET", f"/api/ml?project={project.id}")
+    for _ in range(3):
+        manager("POST", f"/api/ml/{backend['id']}/train")
+
+    assert aicl.wait(project)["encoder_version"] == 1
+    assert "trained on already" in aicl("train", project.id)
+    listed = aicl.json("versions", project.id)
+    [version] = listed["versions"]
+    assert (listed["in_use"], version["depth"], version["trained_on"] + version["judged_on"]) == (1, "head", 40)
+    import_shapes(project, range(56, 60))
+    aicl.wait(project)
+    assert project.accuracy(labelled) == 1
+
+    aicl("rollback", project.id)
+    assert aicl.wait(project)["encoder_version"] is None
+    assert "nothing to roll back" in aicl.fails("rollback", project.id)
+    assert "Choose from 0, 1" in aicl.fails("rollback", project.id, 7)
+    aicl("rollback", project.id, 1)
+    assert "in use" in aicl("versions", project.id).splitlines()[-1]
+
+
+def test_fine_tuning_blocks_embeds_later_imports_with_the_new_weights(aicl, shapes):
+    project, labelled = shapes
+    assert aicl.json("train", project.id, "--depth", "blocks")["accepted"]
+    [weights] = (aicl.home / "encoders").glob("blocks-*.safetensors")
+    with safe_open(weights, "numpy") as file:
+        assert {name.split(".")[3] for name in file.keys()} == {"10", "11"}  # noqa: SIM118
+    import_shapes(project, range(60, 64))
+    assert aicl.wait(project)["embedding"]["done"] == 60
+    assert project.accuracy(labelled) == 1
+
+
+def test_picks_go_on_during_training_which_can_be_cancelled(aicl, manager, shapes):
+    project, _ = shapes
+    aicl("set", project.id, "--training-depth", "paper")
+    manager("POST", f"/api/ml/{manager('GET', f'/api/ml?project={project.id}')[0]['id']}/train")
+    eventually(lambda: "training" in aicl("status", project.id).split("Training")[-1][:80])
+
+    aicl("set", project.id, "--budget", 48)
+    eventually(lambda: sum(not p["result"] for p in project.predictions().values()) >= 6)
+    project.label_picks(8, pace=1)
+    assert aicl.json("status", project.id)["jobs"]["train"]["busy"]
+
+    aicl("train", project.id, "--cancel")
+    status = aicl.wait(project)
+    assert ("cancelled" in status["jobs"]["train"]["error"], status["encoder_version"]) == (True, None)
+    assert aicl.json("versions", project.id)["versions"] == []
+
+
+def test_too_few_examples_to_train_on(aicl, manager):
+    project = Project(manager, SHAPES)
+    import_shapes(project, range(6), labelled=True)
+    aicl("connect", project.id)
+    assert "6 examples are too few" in aicl.fails("train", project.id)
+
+
+def test_a_new_hospital_borrows_examples_before_its_first_label(aicl, manager, shapes):
+    project = Project(manager, SHAPES.replace('"square"', '"Square"'))
+    import_shapes(project, range(100, 124), dark=True)
+    project.truth = {task: name.replace("square", "Square") for task, name in project.truth.items()}
+    assert "not connected" in aicl.fails("connect", project.id, "--borrow-from", 99999)
+    aicl("connect", project.id, "--budget", 4, "--borrow-from", shapes[0].id)
+    assert aicl.wait(project)["labelling"]["borrowed"] == 40
+    picks = [task for task, prediction in project.predictions().items() if not prediction["result"]]
+    assert len(picks) == 4
+    assert project.accuracy(picks) >= 0.9
+    assert project.label_picks(4).keys() == set(picks)
+
+
+def test_zero_shot_from_class_names_and_descriptions(aicl, manager):
+    project = Project(manager, SHAPES.replace('"square"', '"A" alias="square"').replace('"disc"', '"B" alias="disc"'))
+    import_shapes(project, range(20))
+    aicl("connect", project.id, "--budget", 0, "--describe", "A=a red square", "--describe", "B=a blue circle")
+    aicl.wait(project)
+    assert project.accuracy() >= 0.9
+
+
+def test_a_later_import_of_new_classes_is_noticed_and_gets_the_added_budget(aicl, manager, digits):
+    project = Project(manager, DIGIT_CONFIG.replace('<Choice value="0"/>', ""))
+    aicl("connect", project.id, "--budget", 12)
+    earlier = project.upload([digit for digit in digits if digit[1] in "147"])
+    aicl.wait(project)
+    labelled = project.label_picks(12)
+    assert aicl.wait(project)["shifted"] == 0
+
+    manager("PATCH", f"/api/projects/{project.id}", {"label_config": DIGIT_CONFIG})
+    zeros = project.upload([digit for digit in digits if digit[1] == "0"])
+    aicl.wait(project)
+    assert "The data has shifted" in aicl("status", project.id)
+    scores = {task: prediction["score"] for task, prediction in project.preannotations(labelled).items()}
+    assert mean(scores[task] for task in zeros) < mean(scores[task] for task in earlier if task in scores) - 0.15
+
+    aicl("set", project.id, "--budget", 16)
+    aicl.wait(project)
+    added = project.label_picks(4)
+    assert added.keys() <= set(zeros)
+    assert aicl.wait(project)["shifted"] == 0
+    assert project.accuracy(labelled | added) > 0.9
+
+
+def test_a_renamed_class(aicl, manager, shapes):
+    project, labelled = shapes
+    both = SHAPES.replace("</Choices>", '<Choice value="circle"/></Choices>')
+    manager("PATCH", f"/api/projects/{project.id}", {"label_config": both})
+    manager("POST", "/api/labels/bulk", {"project": project.id, "old_label": ["disc"], "new_label": ["circle"]})
+    manager("POST", f"/api/projects/{project.id}/summary/reset/")
+    manager("PATCH", f"/api/projects/{project.id}", {"label_config": SHAPES.replace('"disc"', '"circle"')})
+    assert aicl.wait(project)["labelling"]["labelled"] == 40
+    assert {chosen(prediction) for prediction in project.preannotations(labelled).values()} == {"square", "circle"}
