@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from aicl.encoders.encoder import Encoder, TextEncoder
 from aicl.encoders.presets import EncoderSpec
 from aicl.errors import UnreadableImage
 from aicl.images import decode
+from aicl.pool import TEXT_VIEW
 from aicl.questions import Floats
 
 FILES_AT_ONCE = 128
@@ -28,27 +29,32 @@ class FileEmbedder:
         contents = hashlib.sha256(b"".join(hashlib.sha256(file.read_bytes()).digest() for file in files)).hexdigest()
         views: dict[str, Floats] = {}
         for part in (EncoderSpec((model,)) for model in self.spec.models):
-            name = hashlib.sha256(f"{part.key} {contents}".encode()).hexdigest()
-            kept = self._cache / f"{name}.npz" if self._cache else None
-            if kept and kept.exists():
-                views |= np.load(kept)
-                progress(len(files))
-                continue
-            fresh = _embed(Encoder.load(part, self.device), files, progress)
-            if kept:
-                kept.parent.mkdir(parents=True, exist_ok=True)
-                np.savez(partial := kept.with_suffix(".partial.npz"), allow_pickle=False, **fresh)
-                partial.replace(kept)
-            views |= fresh
+            views |= self._cached(f"{part.key} {contents}", partial(self._embed, part, files, progress))
         return views
 
     def texts(self, texts: Sequence[str]) -> Floats:
         distinct, places = np.unique(texts, return_inverse=True)
-        return self._text_encoder.embed(distinct.tolist())[places]
+        wanted = distinct.tolist()
+        return self._cached(f"{self.spec.text_key} {wanted}", lambda: {TEXT_VIEW: self._text_encoder.embed(wanted)})[
+            TEXT_VIEW
+        ][places]
 
     @cached_property
     def _text_encoder(self) -> TextEncoder:
         return TextEncoder(self.spec.text_model, self.device)
+
+    def _embed(self, part: EncoderSpec, files: Sequence[Path], progress: Callable[[int], None]) -> dict[str, Floats]:
+        return embed_files(Encoder.load(part, self.device), files, progress)
+
+    def _cached(self, name: str, make: Callable[[], dict[str, Floats]]) -> dict[str, Floats]:
+        if self._cache is None:
+            return make()
+        kept = self._cache / f"{hashlib.sha256(name.encode()).hexdigest()}.npz"
+        if not kept.exists():
+            self._cache.mkdir(parents=True, exist_ok=True)
+            np.savez(unfinished := kept.with_suffix(".partial.npz"), allow_pickle=False, **make())
+            unfinished.replace(kept)
+        return dict(np.load(kept))
 
 
 def read_picture(file: Path, side: int) -> Image.Image:
@@ -58,7 +64,7 @@ def read_picture(file: Path, side: int) -> Image.Image:
         raise UnreadableImage(f"{file}: {error}.") from None
 
 
-def _embed(encoder: Encoder, files: Sequence[Path], progress: Callable[[int], None]) -> dict[str, Floats]:
+def embed_files(encoder: Encoder, files: Sequence[Path], progress: Callable[[int], None]) -> dict[str, Floats]:
     batches = []
     with ThreadPoolExecutor() as threads:
         for start in range(0, len(files), FILES_AT_ONCE):

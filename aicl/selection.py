@@ -1,7 +1,7 @@
 """Choosing the images that experts label."""
 
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +23,22 @@ COVERAGE_DECAY = 3.0
 EXAMPLES_TO_TRUST_MARGINS = 30
 PAPER_BATCH = 64
 
+Clustering = Callable[[Floats, int, int], Ints]
+"""From features, the number of clusters and a seed to each row's cluster."""
+
+
+def spectral_clusters(features: Floats, count: int, seed: int) -> Ints:
+    """The cluster of each unit vector, from their neighbour graph."""
+    size = len(features)
+    count, neighbours = min(count, size), min(GRAPH_NEIGHBOURS + 1, size)
+    graph = np.zeros((size, size), dtype=np.float32)
+    np.put_along_axis(graph, np.argpartition(-features @ features.T, neighbours - 1)[:, :neighbours], 1, axis=1)
+    graph += graph.T
+    scale = graph.sum(axis=1) ** -0.5
+    modes = eigh(graph * scale * scale[:, None], subset_by_index=[size - count, size - 1])[1]
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return KMeans(count, n_init=1, random_state=seed).fit_predict(normalize(modes))
+
 
 @dataclass(frozen=True)
 class Picker:
@@ -30,6 +46,8 @@ class Picker:
     strategy: Selection = Selection.SRS
     batches: int = 1
     """The paper's v: `srs-paper` spends the budget on this many first batches of the pool."""
+    clustering: Clustering = spectral_clusters
+    """What `srs-paper` clusters with."""
 
     def top_up(
         self,
@@ -78,23 +96,17 @@ class Picker:
             rows = free[number * size : (number + 1) * size]
             if len(rows):
                 classes = max(len(question.classes) for question in vote.questions)
-                clusters = spectral_clusters(vote.pool.features(rows), classes, vote.pool.seed)
+                features = vote.pool.features(rows)
+                clusters = _ranked_clusters(
+                    features, self.clustering(features, min(classes, len(rows)), vote.pool.seed)
+                )
                 in_turn = sorted((rank, int(rows[i])) for cluster in clusters for rank, i in enumerate(cluster))
                 picks += [row for _, row in in_turn[: -((len(picks) - count) // (self.batches - number))]]
         return picks
 
 
-def spectral_clusters(features: Floats, count: int, seed: int) -> list[Ints]:
-    """Cluster unit vectors on their neighbour graph. Largest cluster first, each ordered from its centre outwards."""
-    size = len(features)
-    count, neighbours = min(count, size), min(GRAPH_NEIGHBOURS + 1, size)
-    graph = np.zeros((size, size), dtype=np.float32)
-    np.put_along_axis(graph, np.argpartition(-features @ features.T, neighbours - 1)[:, :neighbours], 1, axis=1)
-    graph += graph.T
-    scale = graph.sum(axis=1) ** -0.5
-    modes = eigh(graph * scale * scale[:, None], subset_by_index=[size - count, size - 1])[1]
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        assigned = KMeans(count, n_init=1, random_state=seed).fit_predict(normalize(modes))
+def _ranked_clusters(features: Floats, assigned: Ints) -> list[Ints]:
+    """Largest first, each ordered from its centre outwards."""
     clusters = sorted((np.flatnonzero(assigned == cluster) for cluster in np.unique(assigned)), key=len, reverse=True)
     return [rows[np.argsort(-features[rows] @ features[rows].mean(axis=0), kind="stable")] for rows in clusters]
 
@@ -102,7 +114,8 @@ def spectral_clusters(features: Floats, count: int, seed: int) -> list[Ints]:
 def _representatives(vote: Vote, taken: Ints, free: Ints, count: int) -> list[int]:
     """SRS with one cluster for each pick: the centre of every cluster that has no example or pick yet."""
     rows = np.concatenate([taken, vote.pool.sample(free, MAX_CLUSTERED)])
-    clusters = spectral_clusters(vote.pool.features(rows), count, vote.pool.seed)
+    features = vote.pool.features(rows)
+    clusters = _ranked_clusters(features, spectral_clusters(features, count, vote.pool.seed))
     return [int(rows[cluster[0]]) for cluster in clusters if cluster.min() >= len(taken)][: count - len(taken)]
 
 

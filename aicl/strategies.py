@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+DEFAULT_NEIGHBOURS = 3
+
 
 class Selection(StrEnum):
     """How picks are chosen."""

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
+from scipy.special import softmax
 
 from aicl.calibration import Calibration, doubt_strangers
 from aicl.pool import MAX_COMPARED, NEAR_COPY_SIMILARITY, Pool
@@ -13,6 +14,8 @@ from aicl.questions import Floats, Ints, Label, Labels, Question
 from aicl.regression import Regression
 
 MAX_HELD_OUT = 250
+# Zero-shot probabilities are modest on purpose. Here the labels decide how far to trust them.
+GUESS_SHARPENING = 2.5
 FEWEST_FOLDS, MOST_FOLDS, EXAMPLES_OVER_ALL_FOLDS = 3, 10, 1000
 
 
@@ -20,12 +23,18 @@ class Ballot:
     """The vote on one question."""
 
     def __init__(
-        self, pool: Pool, question: Question, labels: Mapping[int, Label], trained_on: Collection[int]
+        self,
+        pool: Pool,
+        question: Question,
+        labels: Mapping[int, Label],
+        trained_on: Collection[int],
+        zero_shot: Floats | None,
     ) -> None:
         self.pool, self.question, self.labels = pool, question, labels
         self._rows, self._truth = np.array(list(labels)), question.one_hot(list(labels.values()))
         self._trained = np.isin(self._rows, list(trained_on))
-        self._regression = Regression(pool, self._rows, self._truth, self._trained)
+        self._guesses = None if zero_shot is None else softmax(GUESS_SHARPENING * zero_shot, axis=-1)
+        self._regression = Regression(pool, self._rows, self._truth, self._trained, self._guesses)
         self.view_weights = self._regression.kernel.weights / self._regression.kernel.weights.sum()
         judged = np.flatnonzero(~self._trained)[:MAX_HELD_OUT]
         self.held_out_rows, self.held_out_truth = self._rows[judged], self._truth[judged]
@@ -65,7 +74,9 @@ class Ballot:
         folds = turns % np.clip(EXAMPLES_OVER_ALL_FOLDS // len(self._rows), FEWEST_FOLDS, MOST_FOLDS)
         for fold in (folds == number for number in np.unique(folds)):
             if (kept := ~copies[fold].any(axis=0)).any():
-                regression = Regression(self.pool, self._rows[kept], self._truth[kept], self._trained[kept])
+                regression = Regression(
+                    self.pool, self._rows[kept], self._truth[kept], self._trained[kept], self._guesses
+                )
                 outputs[fold] = regression(self.held_out_rows[fold])
         return outputs
 
@@ -84,12 +95,16 @@ class Vote:
         """`examples` maps rows to labels, those given blind first: calibration and estimates use the earliest.
 
         `trained_on` names the rows whose labels a retrained view has seen. They vote, but are never judged.
-        `zero_shot` holds log probabilities for the questions that have no example.
+        `zero_shot` holds log probabilities from class names: a starting point, and all there is without examples.
         """
         self.pool, self.questions, self.examples = pool, tuple(questions), examples
-        self._zero_shot = zero_shot or {}
+        self.zero_shot = zero_shot or {}
         labelled = {q: {row: labels[q.name] for row, labels in examples.items() if q.name in labels} for q in questions}
-        self.ballots = [Ballot(pool, question, labels, trained_on) for question, labels in labelled.items() if labels]
+        self.ballots = [
+            Ballot(pool, question, labels, trained_on, self.zero_shot.get(question))
+            for question, labels in labelled.items()
+            if labels
+        ]
 
     @property
     def view_weights(self) -> Floats:
@@ -102,4 +117,4 @@ class Vote:
     @cached_property
     def predictions(self) -> Predictions:
         voted = {ballot.question: ballot.log_probabilities for ballot in self.ballots}
-        return Predictions({**self._zero_shot, **voted}, self.examples)
+        return Predictions({**self.zero_shot, **voted}, self.examples)

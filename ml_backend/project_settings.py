@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from aicl.errors import AiclError
-from aicl.strategies import Depth, Distance, Prompting, Selection
+from aicl.strategies import DEFAULT_NEIGHBOURS, Depth, Distance, Prompting, Selection
 from ml_backend.environment import describe_invalid, split_commas
 
 MAX_LENGTH = 200_000
@@ -67,7 +67,7 @@ class ProjectSettings(BaseModel):
     prompting: Annotated[Prompting, AnyCase] = Field(
         Prompting.SIM_TOPK_PC, description="The LMM's prompt: simtopkpc, topkpr, randompr, contrastive or zero-shot."
     )
-    neighbours: int = Field(3, ge=1, le=16, description="Examples in each prompt.")
+    neighbours: int = Field(DEFAULT_NEIGHBOURS, ge=1, le=16, description="Examples in each prompt.")
     distance: Annotated[Distance, AnyCase] = Field(
         Distance.COSINE, description="How the nearest examples are found: cosine, euclidean or manhattan."
     )

@@ -3,7 +3,6 @@
 import csv
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 from typing import Self
@@ -32,6 +31,7 @@ class Row:
 @dataclass(frozen=True)
 class Dataset:
     name: str
+    question: Question
     rows: tuple[Row, ...]
 
     @classmethod
@@ -39,18 +39,17 @@ class Dataset:
         """`path` is a CSV, a folder with a labels.csv, or a folder of class folders. Rows are taken from the top."""
         table = path if path.is_file() else path / "labels.csv"
         rows = list(_table_rows(table)) if table.is_file() else _folder_rows(path)
-        dataset = cls((path.parent if path.name == "labels.csv" else path).resolve().stem, tuple(rows[skip:][:limit]))
+        # A manager's labelling config lists every class, whichever images are imported.
+        classes = tuple(sorted({name for row in rows for name in row.label}))
+        question = Question("label", classes, multiple=any(len(row.label) > 1 for row in rows))
+        name = (path.parent if path.name == "labels.csv" else path).resolve().stem
+        dataset = cls(name, question, tuple(rows[skip:][:limit]))
         if len({row.label for row in dataset.rows}) < 2:
             raise AiclError(
                 f"{path} gives {len(dataset.rows)} labelled images, and at least two classes are needed. Give a folder "
                 "with a subfolder for each class, or a CSV with the columns image and label."
             )
         return dataset
-
-    @cached_property
-    def question(self) -> Question:
-        classes = sorted({name for row in self.rows for name in row.label})
-        return Question("label", tuple(classes), multiple=any(len(row.label) > 1 for row in self.rows))
 
     def labels(self, row: int) -> dict[str, Label]:
         return {"label": self.rows[row].label}

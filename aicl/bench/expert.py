@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from aicl.pool import Pool
-from aicl.questions import Ints, Labels, Question
+from aicl.questions import Floats, Ints, Labels, Question
 from aicl.selection import LEAST_LEAD, Picker
 from aicl.shift import shifted_rows
 from aicl.vote import Vote
@@ -18,16 +18,17 @@ def label_picks(
     picker: Picker,
     examples: Mapping[int, Labels] | None = None,
     waves: Ints | None = None,
+    zero_shot: Mapping[Question, Floats] | None = None,
 ) -> Vote:
     """Spend the budget as the service does, with picks chosen ahead of the expert, and return the final vote."""
     given, queue, rows = dict(examples or {}), list[int](), np.arange(len(pool))
     while len(given) < picker.budget:
         if len(queue) < min(LEAST_LEAD, picker.budget - len(given)):
-            vote = Vote(pool, [question], dict(given))
+            vote = Vote(pool, [question], dict(given), zero_shot=zero_shot)
             urgent = [] if waves is None else shifted_rows(vote, rows, waves)
             queue = picker.top_up(vote, queue, len(given), LEAST_LEAD, rows.tolist(), urgent)
         if not queue:
             break
         row = queue.pop(0)
         given[row] = oracle(row)
-    return Vote(pool, [question], given)
+    return Vote(pool, [question], given, zero_shot=zero_shot)

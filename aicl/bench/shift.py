@@ -1,11 +1,12 @@
 """How well the method copes with a domain that it has no labels from, or that arrives last."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from aicl.bench.expert import label_picks
+from aicl.bench.metrics import Figures
 from aicl.bench.subject import Subject
 from aicl.cci.training import Recipe
 from aicl.lmm.retrieval import Retriever
@@ -15,8 +16,6 @@ from aicl.selection import Picker
 from aicl.strategies import Selection
 from aicl.vote import Vote
 
-Figures = dict[str, float]
-
 
 def leave_domains_out(subject: Subject, recipe: Recipe) -> Iterator[tuple[str, Figures]]:
     """With every other domain labelled, the percentage of a domain's images whose nearest example has their label.
@@ -25,14 +24,14 @@ def leave_domains_out(subject: Subject, recipe: Recipe) -> Iterator[tuple[str, F
     retraining; `cls_only` and `cci` are its retrieval afterwards; `vote` is the vote before retraining.
     """
     dataset = subject.dataset
-    embedding = subject.views[subject.embedder.spec.models[0]].astype(np.float32)
+    embedding = subject.embedding
     for domain in dataset.domains():
         left_out = [row for row, data in enumerate(dataset.rows) if data.domain == domain]
         examples: dict[int, Labels] = {
             row: dataset.labels(row) for row, data in enumerate(dataset.rows) if data.domain != domain
         }
         sources = np.array(list(examples))
-        votes = {"frozen_views": Vote(Pool(subject.views), [dataset.question], examples)}
+        votes = {"frozen_views": Vote(Pool(subject.views), [dataset.question], examples, zero_shot=subject.zero_shot)}
         for name, variant in (("cls_only", replace(recipe, cci_weight=0)), ("cci", recipe)):
             pool = Pool(subject.views | subject.retrained(examples, variant))
             votes[name] = Vote(pool, [dataset.question], examples, trained_on=examples)
@@ -61,17 +60,18 @@ def stream_domains(subject: Subject, budget: int, seed: int) -> Iterator[tuple[s
         arrival = np.lexsort([rng.random(len(turns)), turns])
         arrived, waves = subject.reordered(arrival.tolist()), turns[arrival]
         sizes = np.cumsum(np.bincount(waves)).tolist()
-        pools = [Pool({name: view[:size] for name, view in arrived.views.items()}, seed) for size in sizes]
+        stages = [arrived.reordered(range(size)) for size in sizes]
         question, oracle = arrived.dataset.question, arrived.dataset.labels
 
-        vote = Vote(pools[0], [question], {})
-        for pool in pools:
-            picker = Picker(round(budget * len(pool) / len(subject)))
-            vote = label_picks(pool, question, oracle, picker, vote.examples, waves[: len(pool)])
-        votes = {"streamed": vote}
+        examples: Mapping[int, Labels] = {}
+        for stage in stages:
+            pool, picker = Pool(stage.views, seed), Picker(round(budget * len(stage) / len(subject)))
+            vote = label_picks(pool, question, oracle, picker, examples, waves[: len(stage)], stage.zero_shot)
+            examples = vote.examples
+        votes, first = {"streamed": vote}, Pool(stages[0].views, seed)
         for name, selection in (("first_import", Selection.SRS), ("paper", Selection.SRS_PAPER)):
-            examples = label_picks(pools[0], question, oracle, Picker(budget, selection)).examples
-            votes[name] = Vote(pools[-1], [question], examples)
+            spent = label_picks(first, question, oracle, Picker(budget, selection), zero_shot=stages[0].zero_shot)
+            votes[name] = Vote(pool, [question], spent.examples, zero_shot=arrived.zero_shot)
         judged = [row for row in range(sizes[-2], sizes[-1]) if row not in vote.examples]
         yield last, {name: _vote_accuracy(arrived, each, judged) for name, each in votes.items()}
 

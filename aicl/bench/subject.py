@@ -1,7 +1,8 @@
 """A data set with its embeddings, which is what every benchmark works on."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,7 +14,8 @@ from aicl.cci.training import Recipe
 from aicl.encoders.backbone import square_pixels
 from aicl.folder import FileEmbedder, read_picture
 from aicl.pool import TEXT_VIEW
-from aicl.questions import Floats, Labels
+from aicl.questions import Floats, Labels, Question
+from aicl.zero_shot import class_captions, zero_shot
 
 
 @dataclass(frozen=True)
@@ -21,20 +23,37 @@ class Subject:
     dataset: Dataset
     embedder: FileEmbedder
     views: dict[str, Floats]
+    captions: Floats | None
+    """The class names' vectors, if the encoder can compare text with images."""
 
     @classmethod
     def embed(cls, dataset: Dataset, embedder: FileEmbedder, progress: Callable[[int], None] = lambda _: None) -> Self:
         views = embedder.images([row.image for row in dataset.rows], progress)
         if any(row.text for row in dataset.rows):
             views[TEXT_VIEW] = embedder.texts([row.text for row in dataset.rows])
-        return cls(dataset, embedder, views)
+        captions = embedder.texts(class_captions(dataset.question)) if embedder.spec.language_model else None
+        return cls(dataset, embedder, views, captions)
 
     def __len__(self) -> int:
         return len(self.dataset.rows)
 
+    @cached_property
+    def embedding(self) -> Floats:
+        """The first model's own unit vectors, which is all that the papers and the peers use."""
+        return self.views[self.embedder.spec.models[0]].astype(np.float32)
+
+    @cached_property
+    def zero_shot(self) -> dict[Question, Floats]:
+        question, model = self.dataset.question, self.embedder.spec.language_model
+        return (
+            {question: zero_shot(question, self.views[model], self.captions)}
+            if model and self.captions is not None
+            else {}
+        )
+
     def reordered(self, rows: Sequence[int]) -> "Subject":
-        dataset = Dataset(self.dataset.name, tuple(self.dataset.rows[row] for row in rows))
-        return Subject(dataset, self.embedder, {name: view[np.array(rows)] for name, view in self.views.items()})
+        dataset = replace(self.dataset, rows=tuple(self.dataset.rows[row] for row in rows))
+        return replace(self, dataset=dataset, views={name: view[np.array(rows)] for name, view in self.views.items()})
 
     def retrained(self, examples: dict[int, Labels], recipe: Recipe) -> dict[str, Floats]:
         """The retrained view of every row."""

@@ -46,7 +46,8 @@ class EncoderSpec:
     @property
     def language_model(self) -> str | None:
         """The model, if any, whose text vectors can be compared with its image vectors."""
-        return next((model for model in self.models if model.startswith("open_clip:")), None)
+        # SigLIP's tokenizer needs the `transformers` package, which nothing else here does.
+        return next((model for model in self.models if model.startswith("open_clip:") and "SigLIP" not in model), None)
 
     @property
     def text_model(self) -> str:

@@ -3,22 +3,26 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import asdict
+from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
-from statistics import fmean
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
 from rich.progress import Progress, track
-from rich.table import Table
 
 from aicl.encoders.presets import EncoderSpec
+from aicl.errors import AiclError
 from aicl.strategies import Depth
 from ml_backend.cli.arguments import AsJson
-from ml_backend.cli.display import console, plain
+from ml_backend.cli.bench_display import accuracy_tables, domain_table
+from ml_backend.cli.display import console
 from ml_backend.environment import Environment
 
 if TYPE_CHECKING:
+    from aicl.bench.asking import Asker
     from aicl.bench.subject import Subject
 
 app = typer.Typer(help="Measure the method on a labelled data set.", no_args_is_help=True)
@@ -27,6 +31,66 @@ progress_console = Console(stderr=True)
 DATASET = typer.Argument(exists=True, help="A folder of class folders, or a folder with labels.csv, or a CSV.")
 EncoderName = Annotated[str, typer.Option(help="A preset, or open_clip:ARCHITECTURE/WEIGHTS, or timm:NAME.")]
 Limit = Annotated[int | None, typer.Option(min=2, help="Use only this many rows, from the top.")]
+
+
+@app.command()
+def accuracy(
+    datasets: Annotated[list[Path], DATASET],
+    budget: Annotated[list[int], typer.Option(min=1, help="Expert labels; repeat it to compare budgets.")] = [20, 70],  # noqa: B006
+    seeds: Annotated[int, typer.Option(min=1)] = 5,
+    encoder: Annotated[list[str], typer.Option(help="Repeat it to compare encoders.")] = ["clip-dino"],  # noqa: B006
+    limit: Limit = None,
+    skip: Annotated[int, typer.Option(min=0, help="Leave out this many rows from the top first.")] = 0,
+    wrong_labels: Annotated[float, typer.Option(min=0, max=1, help="The share that the expert gets wrong.")] = 0,
+    peers: Annotated[bool, typer.Option("--peers", help="Also run scikit-activeml's strategies.")] = False,
+    grid: Annotated[bool, typer.Option("--grid", help="Also run the papers' grid of methods.")] = False,
+    ablations: Annotated[bool, typer.Option("--ablations", help="Also run the papers' ablations.")] = False,
+    spend_cap: Annotated[float, typer.Option(min=0, help="In US dollars, if AICL_LMM is set.")] = 5,
+    request_cap: Annotated[int, typer.Option(min=0, help="For an LMM whose price is unknown.")] = 2000,
+    plots: Annotated[Path | None, typer.Option(file_okay=False, help="A folder to draw plots in.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Play the expert with a data set's labels, and score the pre-annotations of the other images."""
+    if (peers and not find_spec("skactiveml")) or (plots and not find_spec("matplotlib")):
+        raise AiclError("--peers and --plots need the bench extra. In the checkout, run: pip install '.[bench]'")
+    from aicl.bench.accuracy import Programme, Trial
+    from aicl.bench.metrics import measure
+    from aicl.bench.summary import Run, summarise
+
+    if plots:
+        plots.mkdir(parents=True, exist_ok=True)
+    programme = Programme(peers, grid, ablations, wrong_labels, _asker(spend_cap, request_cap))
+    runs, largest, budgets = [], defaultdict(list), sorted(set(budget))
+    for path, name in product(dict.fromkeys(datasets), encoder):
+        subject = embedded(path, name, limit, skip)
+        title = subject.dataset.name if sum(other.name == path.name for other in set(datasets)) == 1 else str(path)
+        if budgets[-1] >= len(subject):
+            raise AiclError(
+                f"A budget of {budgets[-1]} leaves none of {title}'s {len(subject)} images. Lower --budget."
+            )
+        for size, seed in track(list(product(budgets, range(seeds))), title, console=progress_console, transient=True):
+            trial = Trial(subject, size, seed, programme)
+            for method, run in trial.methods():
+                label = f"{method} ({name})" if len(encoder) > 1 else method
+                runs.append(Run(title, label, size, seed, measure(trial.subject, run())))
+            if plots and (size, name) == (budgets[-1], encoder[0]):
+                largest[title].append(trial)
+
+    summaries, lmm = summarise(runs), programme.asker and str(programme.asker.lmm.name)
+    if as_json:
+        print(json.dumps({"lmm": lmm, "seeds": seeds, "results": [asdict(summary) for summary in summaries]}, indent=2))
+    else:
+        for table in accuracy_tables(summaries):
+            console.print(table, "")
+        console.print(f"Means of {seeds} seeds, with 95% intervals. LMM: {lmm or 'none'}.", markup=False)
+    if (grid or ablations) and not lmm:
+        progress_console.print(
+            "With no LMM, the papers' methods answer with the label of the examples they would show."
+        )
+    if plots:
+        from aicl.bench.plots import draw_all
+
+        progress_console.print(f"Drew {', '.join(map(str, draw_all(plots, summaries, largest)))}.", markup=False)
 
 
 @app.command()
@@ -80,20 +144,30 @@ def embedded(path: Path, encoder: str, limit: int | None, skip: int = 0, needs_d
         return Subject.embed(dataset, embedder, lambda count: bar.advance(step, count))
 
 
+def _asker(spend_cap: float, request_cap: int) -> "Asker | None":
+    environment = Environment.read()
+    if environment.lmm is None:
+        return None
+    from aicl.bench.asking import Asker
+    from aicl.lmm.client import Lmm
+    from aicl.lmm.models import ModelName
+
+    lmm = Lmm(ModelName.parse(environment.lmm), environment.lmm_url, environment.lmm_timeout)
+    progress_console.print(f"AICL_LMM is set, so the images go to {lmm.name}.", markup=False)
+    return Asker(
+        lmm, environment.data_folder / "bench" / "answers", environment.lmm_concurrency, spend_cap, request_cap
+    )
+
+
 def _show_by_domain(results: Iterable[tuple[str, dict[str, float]]], total: int, heading: str, as_json: bool) -> None:
+    from aicl.bench.summary import mean_figures
+
     runs = defaultdict(list)
     for domain, figures in track(results, "Measuring", total, console=progress_console, transient=True):
         runs[domain].append(figures)
-    domains = {domain: _means(figures) for domain, figures in runs.items()}
-    means = _means(list(domains.values()))
+    domains = {domain: mean_figures(figures) for domain, figures in runs.items()}
+    means = mean_figures(list(domains.values()))
     if as_json:
         print(json.dumps({**means, "domains": domains}, indent=2))
         return
-    table = Table(heading, *means, box=None, caption="percent right", caption_justify="left")
-    for name, figures in [*domains.items(), ("mean", means)]:
-        table.add_row(plain(name), *(f"{value:.1f}" for value in figures.values()))
-    console.print(table)
-
-
-def _means(runs: list[dict[str, float]]) -> dict[str, float]:
-    return {name: round(fmean(run[name] for run in runs), 2) for name in runs[0]}
+    console.print(domain_table(heading, domains, means))

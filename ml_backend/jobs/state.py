@@ -30,7 +30,10 @@ class State:
         self.budget = setup.settings.budget_for(len(self.tasks))
         self.labelled = sum(task.source == Source.EXPERT for task in self.tasks)
 
-        self.texts_to_embed = unembedded_texts(store, setup, self._needed_texts())
+        asked = {task.text for task in self._in_scope} if setup.config.question_field else set()
+        captions = {text for q in self.questions for text in class_captions(q) if setup.encoder.language_model}
+        self.texts_to_embed = unembedded_texts(store, setup, asked | captions)
+        self._captions_missing = not captions.isdisjoint(self.texts_to_embed)
         self.embedding = images_left or bool(self.texts_to_embed)
         self.arriving = self.embedding or time.time() - setup.project.last_arrival_at < ARRIVAL_SECONDS
         earlier = previous.snapshot if previous else None
@@ -85,15 +88,19 @@ class State:
     def vote(self) -> Vote:
         assert self.snapshot is not None
         examples = {row: task.labels for row, task in self.examples.items()}
-        unlabelled = [] if self.texts_to_embed else self._zero_shot_questions
+        images, store, setup = self.snapshot.captionable, self._store, self.setup
+        captioned = () if images is None or self._captions_missing else self.questions
         previous = self._previous_vote
-        unchanged = previous and previous.questions == self.questions and previous.examples == examples
-        if previous and unchanged and not unlabelled:
+        if previous and (previous.questions, previous.examples, tuple(previous.zero_shot)) == (
+            self.questions,
+            examples,
+            captioned,
+        ):
             return previous
         guesses = {
-            q: zero_shot(q, self.snapshot.captionable, text_vectors(self._store, self.setup, class_captions(q)))
-            for q in unlabelled
-            if self.snapshot.captionable is not None
+            q: zero_shot(q, images, text_vectors(store, setup, class_captions(q)))
+            for q in captioned
+            if images is not None
         }
         return Vote(self.snapshot.pool, self.questions, examples, self.snapshot.trained_on, guesses)
 
@@ -101,17 +108,6 @@ class State:
     def latest_vote(self) -> Vote | None:
         """The last vote that was worked out on this pool, if any was needed."""
         return vars(self).get("vote", self._previous_vote)
-
-    @property
-    def _zero_shot_questions(self) -> list[Question]:
-        if not (self.preannotation_wanted and self.setup.encoder.language_model):
-            return []
-        answered = {name for task in self.labelled_tasks for name in task.labels}
-        return [question for question in self.questions if question.name not in answered]
-
-    def _needed_texts(self) -> set[str]:
-        asked = {task.text for task in self._in_scope} if self.setup.config.question_field else set()
-        return asked | {caption for question in self._zero_shot_questions for caption in class_captions(question)}
 
     def _translated(self, labels: dict[str, Label]) -> Iterator[tuple[str, Label]]:
         """Another project's labels for our questions, matched by the control's name unless each has just one."""

@@ -89,7 +89,9 @@ class Taxonomy:
         return {"label": self.answers(scene)["answer"]}
 
 
-@pytest.mark.parametrize("kind", [MultiLabel(), VisualQuestion(), SeveralChoices(), Taxonomy()], ids=lambda k: type(k).__name__)
+@pytest.mark.parametrize(
+    "kind", [MultiLabel(), VisualQuestion(), SeveralChoices(), Taxonomy()], ids=lambda k: type(k).__name__
+)
 def test_from_picks_to_export(aicl_with_gemini, gemini, manager, kind):
     aicl, project, gallery = aicl_with_gemini, Project(manager, kind.config), Gallery([scene.image for scene in SCENES])
     gemini.seen.clear()
@@ -119,5 +121,7 @@ def test_from_picks_to_export(aicl_with_gemini, gemini, manager, kind):
         assert kind.in_prompt in seen.text
         assert seen.schema["required"][:-2] == list(kind.answers(SCENES[0]))
     if isinstance(kind, VisualQuestion):
-        asked = [(SCENES[gallery.index(seen.images[-1])].question, seen.parts[3], seen.parts[-1]) for seen in gemini.seen]
+        asked = [
+            (SCENES[gallery.index(seen.images[-1])].question, seen.parts[3], seen.parts[-1]) for seen in gemini.seen
+        ]
         assert all(question in nearest and question in request for question, nearest, request in asked)

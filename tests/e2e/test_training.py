@@ -16,7 +16,9 @@ SHAPES = template("single_choice", ["square", "disc"]).replace("$aicl_evidence",
 
 def import_shapes(project, seeds, labelled=False, dark=False):
     names = ["square" if seed % 2 else "disc" for seed in seeds]
-    images = [b64encode(drawing(seed, dark=dark, **{name: True})).decode() for seed, name in zip(seeds, names, strict=True)]
+    images = [
+        b64encode(drawing(seed, dark=dark, **{name: True})).decode() for seed, name in zip(seeds, names, strict=True)
+    ]
     tasks = [{"data": {"image": f"data:image/png;base64,{image}", "hospital": str(dark)}} for image in images]
     for task, name in zip(tasks, names, strict=True) if labelled else ():
         task["annotations"] = [{"result": [choice(name)]}]

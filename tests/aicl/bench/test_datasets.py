@@ -16,8 +16,10 @@ def folder(tmp_path):
     "table",
     [
         "image,label,domain\na.png,cat,x\nb é.png,dog,y\nc.png,cat,x\n",
-        '\ufeffMy labels\r\n\r\nDomain;File Name;LABEL\r\nx;a.png;cat\r\n;;\r\ny;"b é.png"; dog \r\nX;images\\c.png;Cat',
-        "sep=\t\nimage\tlabel\thospital\tnotes\na.png\tcat\tx\nb é.png\tdog\ty\t1,2\nimage\tlabel\thospital\nc.png\tcat\tx",
+        "\ufeffMy labels\r\n\r\nDomain;File Name;LABEL\r\n"
+        'x;a.png;cat\r\n;;\r\ny;"b é.png"; dog \r\nX;images\\c.png;Cat',
+        "sep=\t\nimage\tlabel\thospital\tnotes\na.png\tcat\tx\nb é.png\tdog\ty\t1,2\n"
+        "image\tlabel\thospital\nc.png\tcat\tx",
     ],
 )
 def test_tables_as_people_save_them(folder, table):
@@ -45,7 +47,11 @@ def test_tables_that_cannot_be_read(folder, table, words):
 def test_several_labels_to_a_row(folder):
     (folder / "labels.csv").write_text("image,label\na.png,b|a\nc.png,a")
     dataset = Dataset.read(folder / "labels.csv")
-    assert (dataset.question.multiple, dataset.question.classes, dataset.rows[0].label) == (True, ("a", "b"), ("a", "b"))
+    assert (dataset.question.multiple, dataset.question.classes, dataset.rows[0].label) == (
+        True,
+        ("a", "b"),
+        ("a", "b"),
+    )
 
 
 def test_the_first_rows_of_class_folders_are_mixed(tmp_path):

@@ -62,7 +62,9 @@ def test_training_on_shuffled_labels_is_rejected_and_would_not_harm_the_vote(see
     _, view = retrained_head(vectors, trained, np.random.default_rng(seed).permutation(groups))
 
     spoiled = Pool({"view": vectors} | view)
-    assert not judge(spoiled, [question], examples, trained, held).no_worse_than(judge(frozen, [question], examples, [], held))
+    assert not judge(spoiled, [question], examples, trained, held).no_worse_than(
+        judge(frozen, [question], examples, [], held)
+    )
     before, after = Vote(frozen, [question], examples), Vote(spoiled, [question], examples, trained)
     assert share_right(after, after.predictions, groups) >= share_right(before, before.predictions, groups) - 0.02
 
@@ -89,7 +91,9 @@ def test_fine_tuning_changes_the_transformers_weights_and_they_load_again(depth,
     assert {n for n, (old, new) in pairs if not torch.equal(old.mlp.c_fc.weight, new.mlp.c_fc.weight)} == blocks
     assert torch.equal(original.model.conv1.weight, tower.model.conv1.weight) == (depth is Depth.BLOCKS)
     tower.save(tmp_path / "tower.safetensors")
-    loaded = Encoder([Tower.load(CLIP, tmp_path / "tower.safetensors")], "cpu").embed([{224: image} for image in PIXELS])
+    loaded = Encoder([Tower.load(CLIP, tmp_path / "tower.safetensors")], "cpu").embed(
+        [{224: image} for image in PIXELS]
+    )
     assert np.array_equal(loaded[RETRAINED_VIEW], view[RETRAINED_VIEW])
 
 
@@ -101,7 +105,13 @@ def test_a_gpu_trains_in_mixed_precision(depth):
     layer = tower.blocks[-1].mlp.c_fc
     before = layer.weight.detach().clone()
     layer.register_forward_hook(lambda module, _, output: computed_in.add(output.dtype) if module.training else None)
-    train(tower, torch.stack(PIXELS), lesson_for(list(range(8)), SHAPES), RECIPES[depth], torch.accelerator.current_accelerator())
+    train(
+        tower,
+        torch.stack(PIXELS),
+        lesson_for(list(range(8)), SHAPES),
+        RECIPES[depth],
+        torch.accelerator.current_accelerator(),
+    )
     assert [dtype.itemsize for dtype in computed_in] == [2]
     assert layer.weight.dtype == torch.float32
     assert not torch.equal(before, layer.weight.cpu())

@@ -1,0 +1,78 @@
+"""Asking an LMM from a benchmark: within a cap, and never twice for the same prompt."""
+
+import asyncio
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from aicl.errors import AiclError
+from aicl.images import anonymous_jpeg
+from aicl.lmm.client import Lmm
+from aicl.lmm.prompts import IMAGE_SIDE, Brief
+from aicl.lmm.replies import Answer
+from aicl.lmm.retries import Retrier
+
+STORED_ANSWER = TypeAdapter(Answer)
+
+
+@dataclass
+class Asker:
+    lmm: Lmm
+    cache: Path
+    concurrency: int
+    spend_cap: float
+    request_cap: int
+    """Applies where the price is unknown."""
+    spend: float = 0
+    requests: int = 0
+    _runner: asyncio.Runner = field(default_factory=asyncio.Runner)
+
+    def answers(self, prompts: Sequence[Sequence[str | Path]], brief: Brief) -> list[Answer]:
+        """Raises AiclError at the cap. What was answered by then is kept, so a later run carries on from there."""
+        self.cache.mkdir(parents=True, exist_ok=True)
+        return self._runner.run(self._all(prompts, brief))
+
+    async def _all(self, prompts: Sequence[Sequence[str | Path]], brief: Brief) -> list[Answer]:
+        slots, retrier, faults = asyncio.Semaphore(self.concurrency), Retrier(self.lmm.name), list[AiclError]()
+
+        async def one(prompt: Sequence[str | Path]) -> Answer:
+            async with slots:
+                try:
+                    return Answer() if faults else await self._answer(prompt, brief, retrier)
+                except AiclError as fault:
+                    faults.append(fault)
+                    return Answer()
+
+        answers = await asyncio.gather(*map(one, prompts))
+        if faults:
+            raise faults[0]
+        return answers
+
+    async def _answer(self, prompt: Sequence[str | Path], brief: Brief, retrier: Retrier) -> Answer:
+        parts = [part if isinstance(part, str) else _picture(part) for part in prompt]
+        kept = self.cache / f"{hashlib.sha256(repr((self.lmm.name, parts)).encode()).hexdigest()}.json"
+        if kept.exists():
+            return STORED_ANSWER.validate_json(kept.read_bytes())
+        booked = self.lmm.name.highest_price(parts)
+        if self.requests >= self.request_cap if booked is None else self.spend + booked > self.spend_cap:
+            raise AiclError(
+                f"The cap is reached after {self.requests:,} requests and US${self.spend:.2f}. The answers are kept: "
+                "run the command again to go on, with a higher --spend-cap or --request-cap if you wish."
+            )
+        self.spend, self.requests = self.spend + (booked or 0), self.requests + 1
+        reply = await retrier.run(partial(self.lmm.ask, parts, brief))
+        if booked and reply.cost:
+            self.spend += reply.cost - booked
+        if reply.paid:
+            (partial_file := kept.with_suffix(".partial")).write_bytes(STORED_ANSWER.dump_json(reply.answer))
+            partial_file.replace(kept)
+        return reply.answer
+
+
+@lru_cache(512)
+def _picture(file: Path) -> bytes:
+    return anonymous_jpeg(file.read_bytes(), IMAGE_SIDE)
