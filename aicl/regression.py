@@ -11,7 +11,7 @@ from aicl.questions import Flags, Floats, Ints
 # These bound the cubic steps, so that time grows linearly with the pool and hardly at all with further examples.
 MAX_ANCHORS, MAX_UNLABELLED = 1600, 800
 PSEUDO_LABEL_SHARPNESS, PSEUDO_LABEL_NOISE = 8.0, 2.0
-RARITY_BONUS = 0.0
+RARITY_BONUS = 0.5
 PRIOR_CREDIBLE, MOST_CREDIT = 0.3, 1.0
 
 
