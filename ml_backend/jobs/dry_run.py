@@ -6,6 +6,7 @@ from aicl.errors import AiclError
 from aicl.lmm.models import ModelName
 from aicl.lmm.prompts import Case
 from aicl.strategies import Prompting
+from ml_backend.jobs import NotYet
 from ml_backend.jobs.consultation import MOST_CHECKS, Consultation
 from ml_backend.jobs.state import State
 from ml_backend.services import Services
@@ -22,6 +23,8 @@ class DryRunJob:
         services, asked = self._services, job.request or {}
         model = ModelName.parse(asked["lmm"]) if asked.get("lmm") else services.lmm or ModelName.parse("gemini")
         state = State(services.store, services.setup(job.project_id))
+        if state.arriving and not state.embedding:
+            raise NotYet
         if state.snapshot is None or state.embedding:
             raise AiclError(
                 f"The images are not all embedded yet. Import some, run `aicl wait {job.project_id}`, and retry."

@@ -41,7 +41,7 @@ class TrainJob:
     def __call__(self, job: Job) -> None:
         services = self._services
         state = State(services.store, services.setup(job.project_id))
-        if state.embedding:
+        if state.arriving:
             raise NotYet
         asked = (job.request or {}).get("depth") or state.setup.settings.training_depth
         depth = Depth(asked) if asked else default_depth(choose_device(services.environment.device))

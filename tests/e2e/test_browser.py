@@ -26,7 +26,7 @@ def test_connecting_in_settings_then_a_blank_pick_then_a_preannotation(aicl, man
     page.get_by_role("button", name="Add machine learning model").click()
     page.fill("[name=title]", "Our model")
     page.fill("[name=url]", aicl.url.replace("127.0.0.1", "localhost"))
-    page.get_by_role("button", name="No Authentication").click()
+    page.get_by_text("No Authentication").first.click()
     page.get_by_text("Basic Authentication").last.click()
     page.fill("[name=basic_auth_user]", "aicl")
     page.fill("[name=basic_auth_pass]", aicl("secret").strip())
