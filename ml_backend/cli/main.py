@@ -89,7 +89,7 @@ def wait(project_id: ProjectId, as_json: AsJson = False) -> None:
 
 @app.command()
 def retry(project_id: ProjectId) -> None:
-    """Try failed images and LMM requests again, and lift a pause of the LMM."""
+    """Read the whole project again, retry failed images and LMM requests, and lift a pause of the LMM."""
     Backend().call("POST", f"/{project_id}/retry")
     wait(project_id)
 

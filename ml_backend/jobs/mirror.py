@@ -56,8 +56,7 @@ class Mirror:
         return {
             "id": task["id"],
             "project_id": self._project.id,
-            "data": data,
-            "address": image_address(data, self._config),
+            "address": _image_address(data, self._config),
             "text": _as_text(_value(data, self._config.question_field) if self._config.question_field else None),
             "domain": _as_text(next((domain for domain in domains if domain is not None), None)).casefold(),
             "wave": wave,
@@ -80,7 +79,7 @@ class Mirror:
         }
 
 
-def image_address(data: Json, config: LabellingConfig) -> str:
+def _image_address(data: Json, config: LabellingConfig) -> str:
     address = _value(data, config.image_field) or data.get("$undefined$")
     return address if isinstance(address, str) else ""
 

@@ -40,11 +40,8 @@ class Publisher:
             self._store.projects.update(project.id, order_set=True)
 
     def set_evidence(self, task_id: int, markup: str, basis: Json | None) -> None:
-        data = self._store.tasks.whole([task_id])[task_id].data
-        data = {name: value for name, value in data.items() if name != EVIDENCE_FIELD}
-        data |= {EVIDENCE_FIELD: markup} if markup else {}
-        self._label_studio.replace_task_data(task_id, data)
-        self._store.tasks.update({task_id: {"data": data, "has_evidence": bool(markup), "evidence_basis": basis}})
+        self._label_studio.set_task_field(self._setup.project.id, task_id, EVIDENCE_FIELD, markup)
+        self._store.tasks.update({task_id: {"has_evidence": bool(markup), "evidence_basis": basis}})
 
     def _import(self, writes: Sequence[Write]) -> None:
         for chunk in chunks(writes, BULK_SIZE):

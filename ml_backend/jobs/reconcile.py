@@ -42,7 +42,7 @@ class Reconciliation:
 
         nothing_to_pick = not picks and not state.arriving and bool(state.examples)
         everything = state.snapshot is not None and (state.preannotation_wanted or nothing_to_pick)
-        lmm = self._consult(picks) if everything else None
+        lmm = self._consult(picks, everything)
         # Once the last picks are queued the spares are filled in, lest they be labelled beyond the budget.
         last_picks = state.labelled + len(picks) >= state.budget and len(picks) <= lead_for(state)
         picked = {task.id for task in picks}
@@ -77,10 +77,11 @@ class Reconciliation:
             step()
         return picks
 
-    def _consult(self, picks: list[TaskRow]) -> Lmm | None:
+    def _consult(self, picks: list[TaskRow], wanted: bool) -> Lmm | None:
         """Hand the ask job its next requests: the checks, and once those are in, the tasks."""
         services, state = self._services, self._state
-        if services.lmm is None:
+        if services.lmm is None or not wanted:
+            self._store.projects.update(self._project.id, lmm_queue=None)
             return None
         consultation = self._consultation = Consultation(services, state, services.lmm)
         picked = {state.row_of.get(task.id, -1) for task in picks}

@@ -5,10 +5,10 @@ import multiprocessing
 import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
 from pkgutil import resolve_name
 
 from threadpoolctl import threadpool_limits
@@ -44,7 +44,9 @@ class Worker:
             lane: ThreadPoolExecutor(count, lane, _step_back, (lane,)) for lane, (_, count) in HANDLERS.items()
         }
         self._running: dict[Future[None], Lane] = {}
-        self._handler = cache(self._make_handler)
+        self._handlers: dict[Lane, Callable[[Job], None]] = {}
+        self._importing = threading.Lock()
+        self._handler(Lane.SYNC)
 
     def run(self, keep_going: Callable[[], bool]) -> None:
         self._store.jobs.requeue_interrupted()
@@ -78,8 +80,12 @@ class Worker:
             self._store.tasks.retry_failed(project_id, only_passing=True)
             self._store.jobs.wake(project_id, Lane.SYNC)
 
-    def _make_handler(self, lane: Lane) -> Callable[[Job], None]:
-        return resolve_name(HANDLERS[lane][0])(self._services)
+    def _handler(self, lane: Lane) -> Callable[[Job], None]:
+        if lane not in self._handlers:
+            # Two threads that import the same large package can each see it half made.
+            with self._importing:
+                self._handlers[lane] = resolve_name(HANDLERS[lane][0])(self._services)
+        return self._handlers[lane]
 
     def _run(self, lane: Lane, job: Job) -> None:
         jobs = self._store.jobs
@@ -132,10 +138,10 @@ def run_worker(environment: Environment) -> None:
     parent = multiprocessing.parent_process()
     assert parent is not None
     try:
+        worker = Worker(Services(environment))
         # The vote's matrices are small, and BLAS threads that spin would starve the encoder.
-        resolve_name("scipy.linalg")
         threadpool_limits(1, user_api="blas")
-        Worker(Services(environment)).run(parent.is_alive)
+        worker.run(parent.is_alive)
     except Exception:
         log.exception("The worker failed")
         os._exit(1)

@@ -87,14 +87,25 @@ class LabelStudio:
 
     def tasks(self, project_id: int, changed_since: datetime | None = None) -> Iterator[list[Json]]:
         """Pages of tasks with their annotations and predictions."""
-        filters = [_above("updated_at", "Datetime", f"{changed_since:%Y-%m-%dT%H:%M:%S.%fZ}")] if changed_since else []
+        filters = (
+            [_filter("updated_at", "greater", "Datetime", f"{changed_since:%Y-%m-%dT%H:%M:%S.%fZ}")]
+            if changed_since
+            else []
+        )
         return self._task_pages(project_id, filters, {"fields": "all", "include": TASK_FIELDS})
 
     def task_ids(self, project_id: int) -> set[int]:
         return {task["id"] for page in self._task_pages(project_id, [], {"include": "id"}) for task in page}
 
-    def replace_task_data(self, task_id: int, data: Json) -> None:
-        self._call("PATCH", f"/api/tasks/{task_id}/", json={"data": data})
+    def set_task_field(self, project_id: int, task_id: int, field: str, value: str) -> None:
+        """Set one field of a task's data, or remove it if `value` is empty.
+
+        The API replaces the data whole, so it is read just before: some edits to it leave no trace to notice.
+        """
+        this_one = _filter("id", "equal", "Number", task_id)
+        for [task] in self._task_pages(project_id, [this_one], {"include": "id,data"}):
+            data = {name: other for name, other in task["data"].items() if name != field}
+            self._call("PATCH", f"/api/tasks/{task_id}/", json={"data": data | ({field: value} if value else {})})
 
     def predictions(self, project_id: int) -> list[Json]:
         return self._call("GET", "/api/predictions/", params={"project": project_id})
@@ -165,7 +176,7 @@ class LabelStudio:
         last_id = 0
         params = {"project": project_id, "page_size": PAGE_SIZE, "resolve_uri": "false", **params}
         while True:
-            items = [*filters, _above("id", "Number", last_id)]
+            items = [*filters, _filter("id", "greater", "Number", last_id)]
             query = {"filters": {"conjunction": "and", "items": items}, "ordering": ["tasks:id"]}
             page = self._call("GET", "/api/tasks/", params={**params, "query": json.dumps(query)})
             if page["tasks"]:
@@ -214,5 +225,5 @@ def _detail(reply: httpx.Response) -> str:
     return str(body.get("validation_errors") or body.get("detail") if isinstance(body, dict) else body)[:500]
 
 
-def _above(column: str, kind: str, value: str | int) -> Json:
-    return {"filter": f"filter:tasks:{column}", "operator": "greater", "type": kind, "value": value}
+def _filter(column: str, operator: str, kind: str, value: str | int) -> Json:
+    return {"filter": f"filter:tasks:{column}", "operator": operator, "type": kind, "value": value}

@@ -49,7 +49,9 @@ class Answers(Table):
             session.execute(update(Project).filter_by(id=answer.project_id).values(spend=Project.spend - overbooked))
 
     def resume(self, project_id: int) -> None:
-        """Lift a pause, and let the requests that failed at no cost be made again."""
+        """Lift a pause, and let the requests that failed at no cost be planned again."""
         with self._transaction() as session:
-            session.execute(update(Project).filter_by(id=project_id).values(lmm_pause=None, lmm_resume_at=None))
+            session.execute(
+                update(Project).filter_by(id=project_id).values(lmm_pause=None, lmm_resume_at=None, lmm_queue=None)
+            )
             session.execute(delete(LmmAnswer).filter_by(project_id=project_id, paid=False))

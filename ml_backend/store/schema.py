@@ -97,7 +97,6 @@ class Task(Base):
 
     # Last, so that SQLite need not read past an inline image to reach the other columns.
     address: Mapped[str]
-    data: Mapped[Json]
 
 
 class Embedding(Base):

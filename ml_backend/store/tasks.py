@@ -13,7 +13,7 @@ FETCH_OUTCOME = {"digest": None, "error": None, "retries_left": 0}
 
 
 class TaskRow(NamedTuple):
-    """A task without its bulky columns."""
+    """A task without its address, which can be a whole inline image."""
 
     id: int
     project_id: int

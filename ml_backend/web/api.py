@@ -49,6 +49,7 @@ def api_routes(services: Services) -> APIRouter:
     def retry(project_id: int) -> int:
         store.tasks.retry_failed(project_id, only_passing=False)
         store.answers.resume(project_id)
+        store.projects.update(project_id, read_as=None)
         return sync(project_id)
 
     @routes.post("/{project_id}/dry-run")

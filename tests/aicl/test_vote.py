@@ -88,3 +88,27 @@ def test_labels_that_come_in_a_cycle_are_held_out_fairly():
     cycle = [np.flatnonzero(groups == group)[turn] for turn in range(2) for group in range(10)]
     [ballot] = Vote(Pool({"view": vectors}), [question_for(groups)], examples_for(cycle, groups)).ballots
     assert (ballot.held_out.argmax(-1) == ballot.held_out_truth.argmax(-1)).mean() > 0.8
+
+
+def test_class_names_count_as_far_as_the_labels_bear_them_out():
+    vectors, groups = blobs([60] * 5, spread=2.5)
+    pool, question, examples = Pool({"view": vectors}), question_for(groups), examples_for(range(20), groups)
+
+    def accuracy_given(guessed):
+        zero_shot = {question: np.log(0.6 * np.eye(5)[guessed, None] + 0.08)} if guessed is not None else None
+        vote = Vote(pool, [question], examples, zero_shot=zero_shot)
+        return share_right(vote, vote.predictions, groups)
+
+    assert accuracy_given(groups) > 0.95 > 0.75 > accuracy_given(None)
+    for misleading in ((groups + 1) % 5, np.random.default_rng(0).permutation(groups)):
+        assert accuracy_given(misleading) > accuracy_given(None) - 0.02
+
+
+def test_a_tenth_of_wrong_labels_costs_little():
+    losses = []
+    for seed in range(4):
+        vectors, groups = blobs([100] * 4, spread=1.3, seed=seed)
+        careless = np.where(np.random.default_rng(seed).random(400) < 0.1, (groups + 1) % 4, groups)
+        right, wrong = played(vectors, groups, 60), played(vectors, careless, 60)
+        losses.append(share_right(right, right.predictions, groups) - share_right(wrong, wrong.predictions, groups))
+    assert np.mean(losses) < 0.05

@@ -4,6 +4,7 @@ import csv
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+from ml_backend.label_studio.client import LabelStudio
 from tests.support.users import Aicl, Project, choice, chosen, eventually
 
 
@@ -204,3 +205,12 @@ def test_a_killed_backend_carries_on_with_a_personal_access_token(manager, digit
 
 def test_more_uploads_than_label_studio_can_list_on_one_page(project):
     assert len(project.upload([(b"x", None)] * 1010)) == len(project.tasks()) == 1010
+
+
+def test_writing_evidence_keeps_the_tasks_other_data(manager, project):
+    _, task = project.import_tasks([{"image": "s3://bucket/a.png"}, {"image": "s3://bucket/b.png", "site": "B"}])
+    label_studio = LabelStudio(manager.url, manager.token)
+    label_studio.set_task_field(project.id, task, "aicl_evidence", "why")
+    assert project.tasks()[task]["data"] == {"image": "s3://bucket/b.png", "site": "B", "aicl_evidence": "why"}
+    label_studio.set_task_field(project.id, task, "aicl_evidence", "")
+    assert project.tasks()[task]["data"] == {"image": "s3://bucket/b.png", "site": "B"}

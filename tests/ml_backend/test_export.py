@@ -17,7 +17,7 @@ def test_no_cell_is_a_formula_and_plain_names_are_left_alone(tmp_path, name, cel
     services = Services(Environment(AICL_HOME=tmp_path, LABEL_STUDIO_API_KEY="unused"))
     services.store.projects.record_setup(1, 1, "{}")
     services.store.projects.update(1, config=template("single_choice", [name, "other"]))
-    row = {"id": 5, "project_id": 1, "address": name, "data": {}, "text": "", "domain": "", "wave": 0, "source": "none"}
+    row = {"id": 5, "project_id": 1, "address": name, "text": "", "domain": "", "wave": 0, "source": "none"}
     flags = {"skipped": False, "closed": False, "has_evidence": False, "prediction_count": 1}
     services.store.tasks.mirror([row | flags | {"predicted": {"label": (name,)}, "score": 0.75}])
 

@@ -1,5 +1,7 @@
 import numpy as np
+import open_clip
 import pytest
+import timm
 import torch
 from PIL import Image
 from sklearn.datasets import load_sample_images
@@ -44,8 +46,6 @@ def test_the_fast_path_agrees_with_full_precision_in_every_view():
 
 
 def test_clip_embeds_as_open_clip_does():
-    import open_clip
-
     model, _, transform = open_clip.create_model_and_transforms("ViT-B-32-quickgelu", "openai")
     with torch.inference_mode():
         stock = model.eval().encode_image(torch.stack([transform(photo) for photo in PHOTOS]), normalize=True).numpy()
@@ -88,3 +88,27 @@ def test_running_out_of_gpu_memory_shrinks_the_batch():
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert encoder.batch_size < 128
     assert {len(view) for view in views.values()} == {128}
+
+
+@pytest.mark.parametrize("preset", ["siglip2", "clip-l14", "vit-l16", "dino-b16"])
+def test_each_preset_names_published_weights_and_gives_views_at_every_depth(preset):
+    [name] = EncoderSpec.parse(preset).models
+    library, _, model = name.partition(":")
+    assert (
+        tuple(model.split("/")) in open_clip.list_pretrained()
+        if library == "open_clip"
+        else model in timm.list_pretrained()
+    )
+    with torch.device("meta"):
+        backbone = Backbone(name, pretrained=False).to("meta")
+        views = backbone.views(torch.empty(2, backbone.side, backbone.side, 3, dtype=torch.uint8))
+    assert [len(view) for view in views.values()] == [2] * 8
+
+
+def test_a_model_from_a_folder(tmp_path):
+    timm.models.save_for_hf(timm.create_model("resnet18.a1_in1k", pretrained=True), tmp_path, safe_serialization=True)
+    [from_folder], [from_hub] = (
+        embedded(Encoder.load(EncoderSpec.parse(name))).values()
+        for name in (f"timm:local-dir:{tmp_path}", "timm:resnet18.a1_in1k")
+    )
+    assert np.array_equal(from_folder, from_hub)
