@@ -17,7 +17,7 @@ from aicl.strategies import Selection
 from aicl.vote import Vote
 
 
-def leave_domains_out(subject: Subject, recipe: Recipe) -> Iterator[tuple[str, Figures]]:
+def leave_domains_out(subject: Subject, recipe: Recipe, domains: Sequence[str]) -> Iterator[tuple[str, Figures]]:
     """With every other domain labelled, the percentage of a domain's images whose nearest example has their label.
 
     `frozen` is by the first model's own embedding, as in the paper; `frozen_views` is the service's retrieval before
@@ -25,7 +25,7 @@ def leave_domains_out(subject: Subject, recipe: Recipe) -> Iterator[tuple[str, F
     """
     dataset = subject.dataset
     embedding = subject.embedding
-    for domain in dataset.domains():
+    for domain in domains:
         left_out = [row for row, data in enumerate(dataset.rows) if data.domain == domain]
         examples: dict[int, Labels] = {
             row: dataset.labels(row) for row, data in enumerate(dataset.rows) if data.domain != domain

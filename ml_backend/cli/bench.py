@@ -98,6 +98,7 @@ def shift(
     dataset: Annotated[Path, DATASET],
     encoder: EncoderName = "clip",
     depth: Depth = Depth.HEAD,
+    domain: Annotated[str | None, typer.Option(help="Leave out only this one.")] = None,
     limit: Limit = None,
     as_json: AsJson = False,
 ) -> None:
@@ -106,8 +107,10 @@ def shift(
     from aicl.cci.training import RECIPES
 
     subject = embedded(dataset, encoder, limit, needs_domains=True)
-    results = leave_domains_out(subject, RECIPES[depth])
-    _show_by_domain(results, len(subject.dataset.domains()), "Left out", as_json)
+    domains = [name for name in subject.dataset.domains() if domain is None or name == domain.casefold()]
+    if not domains:
+        raise AiclError(f"There is no domain {domain!r}. Choose from {', '.join(subject.dataset.domains())}.")
+    _show_by_domain(leave_domains_out(subject, RECIPES[depth], domains), len(domains), "Left out", as_json)
 
 
 @app.command()
