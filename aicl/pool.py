@@ -10,7 +10,8 @@ from aicl.questions import Floats, Ints
 
 TEXT_VIEW, RETRAINED_VIEW = "text", "retrained"
 # Their share of the weight before any label is known, against 1 for all the image encoders' views together.
-PRIOR_SHARES = {TEXT_VIEW: 1.0, RETRAINED_VIEW: 0.3}
+# A view retrained on few labels does the vote more harm than good, so it has to earn nearly all of its weight.
+PRIOR_SHARES = {TEXT_VIEW: 1.0, RETRAINED_VIEW: 0.01}
 VIEW_WIDTH = 32
 FITTED_ROWS = 3000
 CHUNK_ROWS, MAX_COMPARED = 8192, 2000

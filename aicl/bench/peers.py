@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from aicl.bench.metrics import Outcome
 from aicl.questions import Floats, Labels, Question
 
-ROUNDS, FIRST_ROUND = 10, 0.2
+ROUNDS, FIRST_ROUND = 10, 0.4
 STRATEGIES = {"TypiClust": TypiClust, "ProbCover": ProbCover, "MaxHerding": MaxHerding, "DropQuery": DropQuery}
 
 

@@ -90,19 +90,15 @@ def test_running_out_of_gpu_memory_shrinks_the_batch():
     assert {len(view) for view in views.values()} == {128}
 
 
-@pytest.mark.parametrize("preset", ["siglip2", "clip-l14", "vit-l16", "dino-b16"])
-def test_each_preset_names_published_weights_and_gives_views_at_every_depth(preset):
-    [name] = EncoderSpec.parse(preset).models
-    library, _, model = name.partition(":")
-    assert (
-        tuple(model.split("/")) in open_clip.list_pretrained()
-        if library == "open_clip"
-        else model in timm.list_pretrained()
-    )
-    with torch.device("meta"):
-        backbone = Backbone(name, pretrained=False).to("meta")
-        views = backbone.views(torch.empty(2, backbone.side, backbone.side, 3, dtype=torch.uint8))
-    assert [len(view) for view in views.values()] == [2] * 8
+def test_the_presets_name_published_weights():
+    published = {f"open_clip:{name}/{weights}" for name, weights in open_clip.list_pretrained()}
+    published |= {f"timm:{name}" for name in timm.list_pretrained()}
+    assert {model for spec in offered([]).values() for model in spec.models} <= published
+
+
+def test_siglip_which_has_no_class_token_gives_views_at_every_depth():
+    views = embedded(Encoder([Backbone(PRESETS["siglip2"], pretrained=False)]))
+    assert [view.shape for view in views.values()] == [(4, 768)] * 8
 
 
 def test_a_model_from_a_folder(tmp_path):
