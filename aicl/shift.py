@@ -1,5 +1,8 @@
 """Noticing that later images differ from those that the examples were drawn from."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from aicl.pool import MAX_COMPARED
@@ -12,15 +15,22 @@ SHIFTED_SHARE, FEWEST_SHIFTED, FEWEST_EARLIER = 0.2, 10, 20
 LATEST_WAVES = 3
 
 
-def shifted_rows(vote: Vote, rows: Ints, waves: Ints) -> list[int]:
-    """The rows of later imports that resemble no example; none unless they are far more than chance would give.
+class Shift(NamedTuple):
+    imported: Sequence[int] = ()
+    """All the rows since the shift. Picks go to these, since the strangers alone would give only outliers."""
+    strangers: Sequence[int] = ()
+    """Those of them that resemble no example."""
+
+
+def find_shift(vote: Vote, rows: Ints, waves: Ints) -> Shift:
+    """Empty unless later imports hold far more strangers than chance would give.
 
     `waves` gives each row's import a number that rises with time.
     """
     for start in np.unique(waves)[:0:-1][:LATEST_WAVES]:
         if len(strangers := _strangers(vote, rows[waves < start], rows[waves >= start])):
-            return strangers.tolist()
-    return []
+            return Shift(rows[waves >= start].tolist(), strangers.tolist())
+    return Shift()
 
 
 def _strangers(vote: Vote, earlier: Ints, later: Ints) -> Ints:

@@ -7,7 +7,7 @@ import numpy as np
 from aicl.pool import Pool
 from aicl.questions import Floats, Ints, Labels, Question
 from aicl.selection import LEAST_LEAD, Picker
-from aicl.shift import shifted_rows
+from aicl.shift import find_shift
 from aicl.vote import Vote
 
 
@@ -25,7 +25,7 @@ def label_picks(
     while len(given) < picker.budget:
         if len(queue) < min(LEAST_LEAD, picker.budget - len(given)):
             vote = Vote(pool, [question], dict(given), zero_shot=zero_shot)
-            urgent = [] if waves is None else shifted_rows(vote, rows, waves)
+            urgent = [] if waves is None else find_shift(vote, rows, waves).imported
             queue = picker.top_up(vote, queue, len(given), LEAST_LEAD, rows.tolist(), urgent)
         if not queue:
             break

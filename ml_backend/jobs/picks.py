@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from aicl.selection import LEAST_LEAD, Picker
-from aicl.shift import shifted_rows
+from aicl.shift import Shift, find_shift
 from ml_backend.fingerprint import fingerprint
 from ml_backend.jobs.state import State
 
@@ -27,7 +27,7 @@ def lead_for(state: State) -> int:
     return min(max(lead, LEAST_LEAD), MOST_LEAD)
 
 
-def next_plan(state: State, shifted: list[int]) -> Plan:
+def next_plan(state: State, shift: Shift) -> Plan:
     """Carry on with the stored plan, unless the pool has grown or the method has changed since it was made."""
     settings = state.setup.settings
     plan = Plan.model_validate(state.setup.project.plan or {})
@@ -47,11 +47,10 @@ def next_plan(state: State, shifted: list[int]) -> Plan:
     queue = [state.row_of[task] for task in plan.tasks if state.row_of.get(task) in candidates][:left]
     if len(queue) < min(lead, left):
         picker = Picker(state.budget, settings.selection, settings.batches)
-        queue = picker.top_up(state.vote, queue, state.labelled, lead, candidates, urgent=shifted)
+        queue = picker.top_up(state.vote, queue, state.labelled, lead, candidates, urgent=shift.imported)
     return plan.model_copy(update={"tasks": [candidates[row] for row in queue]})
 
 
-def find_shift(state: State) -> list[int]:
-    """The rows of later imports that resemble no example, if the data has shifted."""
+def shift_in(state: State) -> Shift:
     arrivals = [(state.row_of[task.id], task.wave) for task in state.tasks if task.id in state.row_of]
-    return shifted_rows(state.vote, *np.array(arrivals).T) if len({wave for _, wave in arrivals}) > 1 else []
+    return find_shift(state.vote, *np.array(arrivals).T) if len({wave for _, wave in arrivals}) > 1 else Shift()

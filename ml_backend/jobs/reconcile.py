@@ -6,9 +6,10 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from aicl.predictions import Predictions
+from aicl.shift import Shift
 from ml_backend.jobs.consultation import Consultation
 from ml_backend.jobs.evidence import Evidence
-from ml_backend.jobs.picks import find_shift, lead_for, next_plan
+from ml_backend.jobs.picks import lead_for, next_plan, shift_in
 from ml_backend.jobs.publisher import Publisher, Step
 from ml_backend.jobs.queue import other_writes, pick_writes
 from ml_backend.jobs.report import describe
@@ -37,8 +38,8 @@ class Reconciliation:
     def run(self) -> bool:
         """Returns whether the project has caught up, bar the evidence of tasks far down the queue."""
         state, store = self._state, self._store
-        shifted = find_shift(state)
-        picks = self._queue_picks(shifted)
+        shift = shift_in(state)
+        picks = self._queue_picks(shift)
 
         nothing_to_pick = not picks and not state.arriving and bool(state.examples)
         everything = state.snapshot is not None and (state.preannotation_wanted or nothing_to_pick)
@@ -57,7 +58,7 @@ class Reconciliation:
         evidence_left = self._write_evidence(tasks, published)
 
         status = describe(self._services, state, self._remote, tasks)
-        status.labelling.queued, status.shifted, status.lmm = len(picks), len(shifted), lmm or status.lmm
+        status.labelling.queued, status.shifted, status.lmm = len(picks), len(shift.strangers), lmm or status.lmm
         status.preannotation.started, status.preannotation.evidence_left = everything, len(evidence_left)
         status.preannotation.outdated = 0 if published else len(writes)
         store.projects.update(self._project.id, report=status.model_dump(mode="json"))
@@ -65,9 +66,9 @@ class Reconciliation:
             store.jobs.wake(self._project.id, Lane.SYNC)
         return published and not self._asking and all(place >= URGENT_EVIDENCE for place in evidence_left)
 
-    def _queue_picks(self, shifted: list[int]) -> list[TaskRow]:
+    def _queue_picks(self, shift: Shift) -> list[TaskRow]:
         state = self._state
-        plan = next_plan(state, shifted)
+        plan = next_plan(state, shift)
         spent_once = self._project.preannotating or (state.budget_spent and state.budget > 0)
         self._store.projects.update(self._project.id, plan=plan.model_dump(), preannotating=spent_once)
         by_id = {task.id: task for task in state.tasks}

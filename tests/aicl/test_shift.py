@@ -4,7 +4,7 @@ import pytest
 from aicl.bench.expert import label_picks
 from aicl.pool import Pool
 from aicl.selection import Picker
-from aicl.shift import shifted_rows
+from aicl.shift import Shift, find_shift
 from aicl.vote import Vote
 from tests.support.synthetic import blobs, examples_for, played, question_for
 
@@ -23,13 +23,13 @@ def after_a_second_import(seed, with_a_new_class):
 @pytest.mark.parametrize("seed", range(4))
 def test_more_of_the_same_is_no_shift(seed):
     vote, _ = after_a_second_import(seed, with_a_new_class=False)
-    assert shifted_rows(vote, np.arange(320), WAVES) == []
+    assert find_shift(vote, np.arange(320), WAVES) == Shift()
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_new_class_is_a_shift_with_low_scores_that_the_next_picks_go_to(seed):
     vote, groups = after_a_second_import(seed, with_a_new_class=True)
-    assert np.mean(np.isin(np.flatnonzero(groups == 3), shifted_rows(vote, np.arange(320), WAVES))) > 0.7
+    assert np.mean(np.isin(np.flatnonzero(groups == 3), find_shift(vote, np.arange(320), WAVES).strangers)) > 0.7
     scores = vote.predictions.scores
     assert scores[groups == 3].mean() < scores[groups < 3].mean() - 0.15
 
