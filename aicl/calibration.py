@@ -5,12 +5,13 @@ from typing import Self
 
 import numpy as np
 from scipy.special import softmax
-from scipy.stats import binomtest, t
+from scipy.stats import norm, t
 
 from aicl.questions import Floats
 
 # The prior on the logarithm of the factor that turns outputs into logits: Student's t, so that data can overrule it.
-USUAL_SHARPNESS, SHARPNESS_SPREAD, DEGREES_OF_FREEDOM = 6.0, 0.4, 3
+# It is centred higher the more rivals an option has to outweigh.
+BINARY_SHARPNESS, RIVALS_SHARPNESS, SHARPNESS_SPREAD, DEGREES_OF_FREEDOM = 2.8, 2.8, 0.4, 3
 # Picks seek out unusual images, so an unseen class is rarer in the pool than Good-Turing would make it.
 UNSEEN_DISCOUNT = 0.5
 LONELY_SHARE, LEAST_REACH, MOST_DOUBT = 0.1, 0.05, 0.5
@@ -34,8 +35,8 @@ class Calibration:
             floor += unseen / unseen.sum() * UNSEEN_DISCOUNT * ((counts == 1).sum() + 0.5) / (examples + 2)
         # A class's only example cannot be got right once it is held out, which says nothing of the other images.
         truth = truth * (counts > 1)
-        steps = np.linspace(-9, 3, 61)
-        factors = USUAL_SHARPNESS * np.exp(SHARPNESS_SPREAD * steps)
+        steps = np.linspace(-8, 5, 66)
+        factors = (BINARY_SHARPNESS + RIVALS_SHARPNESS * np.log(options - 1)) * np.exp(SHARPNESS_SPREAD * steps)
         fit = np.array([(cls(factor, floor)(held_out) * truth).sum() for factor in factors])
         return cls(float(softmax(fit + t.logpdf(steps, DEGREES_OF_FREEDOM)) @ factors), floor)
 
@@ -55,7 +56,8 @@ def doubt_strangers(log_probabilities: Floats, resemblance: Floats, usual: Float
     return np.log((1 - doubt) * np.exp(log_probabilities) + doubt / options)
 
 
-def wilson_interval(right: int, total: int) -> tuple[float, float]:
-    """A 95% interval for a proportion."""
-    interval = binomtest(right, total).proportion_ci(method="wilson")
-    return float(interval.low), float(interval.high)
+def wilson_interval(share: float, count: int) -> tuple[float, float]:
+    """A 95% interval for a share that rests on that many observations."""
+    weight = norm.ppf(0.975) ** 2 / count
+    middle, reach = share + weight / 2, np.sqrt(weight * share * (1 - share) + weight**2 / 4)
+    return max(float((middle - reach) / (1 + weight)), 0), min(float((middle + reach) / (1 + weight)), 1)

@@ -1,5 +1,7 @@
 """Image files to the picture that an expert sees."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import BytesIO
 
 import numpy as np
@@ -14,18 +16,31 @@ SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff")
 
 def decode(content: bytes, needed_side: int) -> Image.Image:
     """Return the upright RGB picture. A large JPEG is decoded at a reduced size, no smaller than `needed_side`."""
-    try:
+    with _explained_faults():
         image = Image.open(BytesIO(content), formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         image.draft(None, (2 * needed_side, 2 * needed_side))
         return _to_rgb(ImageOps.exif_transpose(image))
+
+
+@contextmanager
+def _explained_faults() -> Iterator[None]:
+    try:
+        yield
     except UnidentifiedImageError:
         raise UnreadableImage(f"the file is not an image in a supported format ({', '.join(FORMATS)})") from None
     except Image.DecompressionBombError:
         raise UnreadableImage(f"the image has more than {MAX_PIXELS:,} pixels") from None
     except (OSError, ValueError, SyntaxError) as error:
         raise UnreadableImage(f"the image file is damaged: {error}") from error
+
+
+def suffix_of(content: bytes) -> str:
+    """The usual file extension for an image file, going by its content."""
+    with _explained_faults():
+        kind = Image.open(BytesIO(content), formats=FORMATS).format or ""
+    return ".jpg" if kind in ("JPEG", "MPO") else f".{kind.lower()}"
 
 
 def anonymous_jpeg(content: bytes, longest_side: int) -> bytes:

@@ -39,6 +39,9 @@ class Ballot:
         judged = np.flatnonzero(~self._trained)[:MAX_HELD_OUT]
         self.held_out_rows, self.held_out_truth = self._rows[judged], self._truth[judged]
 
+    def best_options(self, rows: Ints) -> Ints:
+        return self._regression(rows).argmax(axis=-1)
+
     def margins(self, rows: Ints) -> Floats:
         """From 0, a tie in some decision, to 1, as clear as an example."""
         best_two = np.sort(self._regression(rows), axis=-1)[..., -2:]
@@ -100,11 +103,11 @@ class Vote:
         self.pool, self.questions, self.examples = pool, tuple(questions), examples
         self.zero_shot = zero_shot or {}
         labelled = {q: {row: labels[q.name] for row, labels in examples.items() if q.name in labels} for q in questions}
-        self.ballots = [
-            Ballot(pool, question, labels, trained_on, self.zero_shot.get(question))
-            for question, labels in labelled.items()
-            if labels
-        ]
+        self._trained_on = trained_on
+        self.ballots = [self.ballot_for(question, labels) for question, labels in labelled.items() if labels]
+
+    def ballot_for(self, question: Question, labels: Mapping[int, Label]) -> Ballot:
+        return Ballot(self.pool, question, labels, self._trained_on, self.zero_shot.get(question))
 
     @property
     def view_weights(self) -> Floats:

@@ -46,7 +46,7 @@ class Trial:
     def __init__(self, subject: Subject, budget: int, seed: int, programme: Programme) -> None:
         rng = np.random.default_rng(seed)
         self.subject = subject.reordered(rng.permutation(len(subject)).tolist())
-        self._budget, self._seed, self._programme = budget, seed, programme
+        self._budget, self.seed, self._programme = budget, seed, programme
         self._question = subject.dataset.question
         self._given = [row.label for row in self.subject.dataset.rows]
         kinds = sorted(set(self._given))
@@ -71,8 +71,11 @@ class Trial:
 
     @cached_property
     def vote(self) -> Vote:
-        pool = Pool(self.subject.views, self._seed)
+        pool = Pool(self.subject.views, self.seed)
         return label_picks(pool, self._question, self._oracle, Picker(self._budget), zero_shot=self.subject.zero_shot)
+
+    def mislabelled_picks(self) -> set[int]:
+        return {row for row in self.vote.examples if self._given[row] != self.subject.dataset.rows[row].label}
 
     def _oracle(self, row: int) -> Labels:
         return {self._question.name: self._given[row]}
@@ -95,12 +98,12 @@ class Trial:
         from aicl.bench.peers import STRATEGIES, run_peer
 
         plain = normalize(self.subject.embedding - self.subject.embedding.mean(axis=0))
-        ours = Pool(self.subject.views, self._seed).features(slice(None))
+        ours = Pool(self.subject.views, self.seed).features(slice(None))
         for kind, features in (("plain embedding", plain), ("our features", ours)):
             for name in STRATEGIES:
                 yield (
                     f"{name}, {kind}",
-                    partial(run_peer, name, features, self._question, self._oracle, self._budget, self._seed),
+                    partial(run_peer, name, features, self._question, self._oracle, self._budget, self.seed),
                 )
 
     def _as_in_the_papers(self, method: papers.PaperMethod) -> Outcome:
@@ -110,9 +113,9 @@ class Trial:
             name: subject.views[name] for name in (subject.embedder.spec.models[0], TEXT_VIEW) if name in subject.views
         }
         picker = Picker(self._budget, method.selection, method.batches, method.clustering)
-        vote = label_picks(Pool(views, self._seed), self._question, self._oracle, picker)
+        vote = label_picks(Pool(views, self.seed), self._question, self._oracle, picker)
         if method.retrained:
-            pool = Pool(views | subject.retrained(dict(vote.examples), RECIPES[Depth.HEAD]), self._seed)
+            pool = Pool(views | subject.retrained(dict(vote.examples), RECIPES[Depth.HEAD]), self.seed)
             vote = Vote(pool, vote.questions, vote.examples, trained_on=vote.examples)
         retriever = Retriever(vote, method.neighbours, method.distance)
         shown = {row: retriever.examples_for(row, method.prompting) for row in self._unlabelled(vote)}

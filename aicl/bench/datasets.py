@@ -1,6 +1,5 @@
 """Labelled data sets on disk: a folder for each class, or images with a CSV."""
 
-import csv
 from collections.abc import Iterator
 from dataclasses import dataclass
 from hashlib import sha256
@@ -10,14 +9,9 @@ from typing import Self
 from aicl.errors import AiclError
 from aicl.images import SUFFIXES
 from aicl.questions import Label, Question
+from aicl.tables import DOMAIN_FIELDS, IMAGE_COLUMN, LABEL_COLUMN, class_names, read_table
 
-COLUMN_NAMES = {
-    "image": ("image", "file", "filename", "file name", "path"),
-    "label": ("label", "labels", "class"),
-    "domain": ("domain", "hospital", "scanner", "site"),
-    "question": ("question",),
-}
-SEPARATORS, LABEL_SEPARATOR, MOST_TITLE_LINES = ",;\t", "|", 20
+COLUMNS = {"image": IMAGE_COLUMN, "label": LABEL_COLUMN, "domain": DOMAIN_FIELDS, "question": ("question",)}
 
 
 @dataclass(frozen=True)
@@ -71,43 +65,17 @@ def _folder_rows(folder: Path) -> list[Row]:
 
 
 def _table_rows(table: Path) -> Iterator[Row]:
-    try:
-        lines = table.read_text(encoding="utf-8-sig").splitlines(keepends=True)
-    except UnicodeDecodeError:
-        raise AiclError(f'{table} is not UTF-8 text. Save it as "CSV UTF-8".') from None
-    start, separator, columns = _header(table, lines)
     spellings: dict[str, str] = {}
-    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
-    for cells in reader:
-        values = {name: cells[column].strip() if column < len(cells) else "" for name, column in columns.items()}
-        if not any(values.values()) or _columns(cells) == columns:
-            continue
-        place = f"{table}, line {start + reader.line_num}"
+    for line, cells in read_table(str(table), table.read_bytes(), COLUMNS):
         folders = (table.parent / "images", table.parent)
-        image = next((f for folder in folders if (f := folder / values["image"].replace("\\", "/")).is_file()), None)
+        image = next((f for folder in folders if (f := folder / cells["image"].replace("\\", "/")).is_file()), None)
         if image is None:
-            raise AiclError(f"{place}: there is no image {values['image']!r} beside the file or in images/.")
-        names = (" ".join(name.split()) for name in values["label"].split(LABEL_SEPARATOR))
-        label = tuple(sorted({spellings.setdefault(name.casefold(), name) for name in names if name}))
+            raise AiclError(
+                f"{table}, line {line}: there is no image {cells['image']!r} beside the file or in images/."
+            )
+        label = {spellings.setdefault(name.casefold(), name) for name in class_names(cells.get("label", ""))}
         if not label:
-            raise AiclError(f"{place}: the label is empty. Fill it in, or remove the row.")
-        yield Row(image, label, " ".join(values.get("domain", "").casefold().split()), values.get("question", ""))
-
-
-def _header(table: Path, lines: list[str]) -> tuple[int, str, dict[str, int]]:
-    """The header is the first line that names the image and the label, whatever separates them."""
-    for number, line in enumerate(lines[:MOST_TITLE_LINES], 1):
-        for separator in SEPARATORS:
-            columns = _columns(next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
-            if {"image", "label"} <= columns.keys():
-                return number, separator, columns
-    raise AiclError(f"{table} has no header with the columns image and label.")
-
-
-def _columns(cells: list[str]) -> dict[str, int]:
-    names = [cell.strip().casefold().replace("_", " ") for cell in cells]
-    return {
-        column: names.index(found[0])
-        for column, spellings in COLUMN_NAMES.items()
-        if (found := [spelling for spelling in spellings if spelling in names])
-    }
+            raise AiclError(f"{table}, line {line}: the label is empty. Fill it in, or remove the row.")
+        yield Row(
+            image, tuple(sorted(label)), " ".join(cells.get("domain", "").casefold().split()), cells.get("question", "")
+        )

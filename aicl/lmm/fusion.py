@@ -117,7 +117,7 @@ class Fusion:
             return {}
         right = np.sum([np.all([v[row] for v in by_question if row in v], axis=0) for row in rows], axis=0).tolist()
         return {
-            name: Accuracy(count / len(rows), *wilson_interval(count, len(rows)))
+            name: Accuracy(count / len(rows), *wilson_interval(count / len(rows), len(rows)))
             for name, count in zip(("vote", "lmm", "combined"), right, strict=True)
         }
 

@@ -68,7 +68,7 @@ class Brief:
     def _statement(self, number: int, example: Case[Picture]) -> str:
         labels = example.labels or {}
         label = "; ".join(
-            (f"{question.name}: " if len(self.questions) > 1 else "") + _spelled(labels[question.name])
+            (f"{question.name}: " if len(self.questions) > 1 else "") + _quoted_classes(labels[question.name])
             for question in self.questions
             if question.name in labels
         )
@@ -89,9 +89,14 @@ class Brief:
         return "\n".join([*lines, "Confidence Score: [a number from 0 to 1]", "Reasoning: [one short sentence]"])
 
 
+def spelled(labels: Labels) -> str:
+    """For people to read."""
+    return "; ".join(", ".join(label) or NONE_OF_THESE for label in labels.values())
+
+
 def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
-def _spelled(label: Label) -> str:
+def _quoted_classes(label: Label) -> str:
     return " and ".join(map(_quoted, label)) or NONE_OF_THESE

@@ -1,0 +1,109 @@
+"""What a pool and its vote reveal about the data and the labels."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.special import softmax
+from sklearn.manifold import TSNE
+
+from aicl.pool import MAX_COMPARED, NEAR_COPY_SIMILARITY, Pool, row_chunks
+from aicl.questions import Floats, Ints, Label, Question
+from aicl.vote import MAX_HELD_OUT, Ballot, Vote
+
+MAP_LANDMARKS, MAP_NEIGHBOURS, MAP_SHARPNESS = 1200, 4, 25
+ROWS_PER_BUCKET, LARGEST_BUCKET = 500, 2000
+CURVE_SHARES, CURVE_ROWS = (0.125, 0.25, 0.5, 1), 2000
+MOST_EXAMINED = 1000
+
+
+def map_positions(pool: Pool) -> Floats:
+    """(rows, 2) within the unit square: t-SNE of a sample, with every other row placed among its nearest in that."""
+    landmarks = pool.sample(np.arange(len(pool)), MAP_LANDMARKS)
+    known = pool.features(landmarks)
+    if len(pool) <= MAP_NEIGHBOURS or np.allclose(known, known[0]):
+        return np.random.default_rng(0).random((len(pool), 2))
+    placed = TSNE(perplexity=min(30, (len(known) - 1) / 3), max_iter=500, random_state=0).fit_transform(known)
+    positions = np.empty((len(pool), 2))
+    for rows in row_chunks(len(pool)):
+        similarity = pool.features(rows) @ known.T
+        nearest = np.argpartition(-similarity, MAP_NEIGHBOURS)[:, :MAP_NEIGHBOURS]
+        weights = softmax(MAP_SHARPNESS * np.take_along_axis(similarity, nearest, axis=1), axis=1)
+        positions[rows] = (weights[..., None] * placed[nearest]).sum(axis=1)
+    positions[landmarks] = placed
+    return (positions - positions.min(axis=0)) / (np.ptp(positions, axis=0) + 1e-9)
+
+
+def near_copy_groups(pool: Pool) -> Ints:
+    """A number for each row, shared by near-copies.
+
+    Rows are compared only within buckets of similar rows, so a large pool can have a few pairs missed.
+    """
+    rows = np.arange(len(pool))
+    centres = pool.features(pool.sample(rows, -(-len(pool) // ROWS_PER_BUCKET) if len(pool) > LARGEST_BUCKET else 1))
+    buckets = np.concatenate([(pool.features(chunk) @ centres.T).argmax(axis=1) for chunk in row_chunks(len(pool))])
+    first_alike = rows.copy()
+    for bucket in np.split(np.argsort(buckets, kind="stable"), np.cumsum(np.bincount(buckets))[:-1]):
+        for members in np.array_split(bucket, len(bucket) // LARGEST_BUCKET + 1):
+            if len(members):
+                features = pool.features(members)
+                first_alike[members] = members[(features @ features.T > NEAR_COPY_SIMILARITY).argmax(axis=1)]
+    return connected_components(coo_array((np.ones(len(pool)), (rows, first_alike)), shape=(len(pool),) * 2))[1]
+
+
+def loneliest(pool: Pool, count: int) -> Ints:
+    """The rows that least resemble any other, loneliest first."""
+    rows = np.arange(len(pool))
+    return np.argsort(pool.resemblance(rows, pool.sample(rows, MAX_COMPARED), ignore_copies=True))[:count]
+
+
+def label_doubts(vote: Vote) -> list[tuple[int, Question, Label, float]]:
+    """For each label: its row, its question, the label that the other examples suggest, and its own probability
+    by them. Least likely first.
+    """
+    doubts = []
+    for ballot in (part for whole in vote.ballots for part in _covering(vote, whole)):
+        likelihoods = np.exp((ballot.held_out * ballot.held_out_truth).sum(axis=-1).min(axis=-1))
+        for row, logs, likelihood in zip(ballot.held_out_rows, ballot.held_out, likelihoods, strict=True):
+            doubts.append((int(row), ballot.question, ballot.question.decode(logs.argmax(axis=-1)), float(likelihood)))
+    return sorted({(doubt[0], doubt[1]): doubt for doubt in doubts}.values(), key=lambda doubt: doubt[3])
+
+
+def confusions(vote: Vote) -> Counter[tuple[Label, Label]]:
+    """How often a held-out example with the first label was voted the second."""
+    pairs = (
+        (ballot.labels[row], ballot.question.decode(logs.argmax(axis=-1)))
+        for ballot in vote.ballots
+        for row, logs in zip(ballot.held_out_rows, ballot.held_out, strict=True)
+    )
+    return Counter(pair for pair in pairs if pair[0] != pair[1])
+
+
+def learning_curve(vote: Vote) -> list[tuple[int, float]]:
+    """The vote's likely accuracy with the earlier examples, and with all, taking its present probabilities as true."""
+    examples = list(vote.examples)
+    rows = vote.pool.sample(np.setdiff1d(np.arange(len(vote.pool)), examples), CURVE_ROWS)
+    if not len(rows) or not vote.ballots:
+        return []
+
+    def accuracy_with(count: int) -> float:
+        logs = np.zeros(len(rows))
+        for whole in vote.ballots:
+            labels = {row: whole.labels[row] for row in examples[:count] if row in whole.labels} or whole.labels
+            options = vote.ballot_for(whole.question, labels).best_options(rows)
+            logs += np.take_along_axis(whole.log_probabilities[rows], options[..., None], axis=-1).sum(axis=(1, 2))
+        return float(np.exp(logs).mean())
+
+    return [
+        (count, accuracy_with(count)) for count in sorted({round(s * len(examples)) for s in CURVE_SHARES} - {0, 1})
+    ]
+
+
+def _covering(vote: Vote, ballot: Ballot) -> Iterator[Ballot]:
+    """A ballot holds out only its first examples, so further ones take each later stretch first."""
+    yield ballot
+    labels = list(ballot.labels.items())
+    for start in range(MAX_HELD_OUT, min(len(labels), MOST_EXAMINED), MAX_HELD_OUT):
+        yield vote.ballot_for(ballot.question, dict(labels[start:] + labels[:start]))

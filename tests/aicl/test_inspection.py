@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+
+from aicl import inspection
+from aicl.pool import Pool
+from aicl.vote import Vote
+from tests.support.synthetic import blobs, examples_for, question_for
+
+VECTORS, GROUPS = blobs([150] * 4, spread=0.7)
+
+
+def test_the_map_keeps_groups_together_beyond_its_landmarks(monkeypatch):
+    monkeypatch.setattr(inspection, "MAP_LANDMARKS", 120)
+    positions = inspection.map_positions(Pool({"view": VECTORS}))
+    centres = np.array([positions[group == GROUPS].mean(axis=0) for group in range(4)])
+    assert (np.linalg.norm(positions[:, None] - centres, axis=2).argmin(axis=1) == GROUPS).mean() > 0.97
+    assert 0 <= positions.min() < positions.max() <= 1
+
+
+@pytest.mark.parametrize("size", [1, 2, 6])
+def test_tiny_pools(size):
+    pool = Pool({"view": VECTORS[:size]})
+    assert np.isfinite(inspection.map_positions(pool)).all()
+    assert len(set(inspection.near_copy_groups(pool))) == len(inspection.loneliest(pool, 9)) == size
+
+
+@pytest.mark.parametrize("largest_bucket", [2000, 400])
+def test_near_copies_and_outliers(monkeypatch, largest_bucket):
+    monkeypatch.setattr(inspection, "LARGEST_BUCKET", largest_bucket)
+    pool = Pool({"view": np.vstack([VECTORS, VECTORS[:20] + 1e-3, -VECTORS.mean(axis=0)])})
+    groups = inspection.near_copy_groups(pool)
+    assert (groups[600:620] == groups[:20]).all()
+    assert len(set(groups)) == 601
+    assert inspection.loneliest(pool, 1) == [620]
+
+
+@pytest.mark.parametrize("examples", [100, 300])
+def test_wrong_labels_head_the_suspects_with_the_right_one_suggested(examples):
+    flipped = set(range(5, examples, 10))
+    given = np.array([(group + (row in flipped)) % 4 for row, group in enumerate(GROUPS)])
+    vote = Vote(Pool({"view": VECTORS}), [question_for(GROUPS)], examples_for(range(examples), given))
+    top = inspection.label_doubts(vote)[: len(flipped)]
+    assert {row: label for row, _, label, _ in top} == {row: (f"class {GROUPS[row]}",) for row in flipped}
+
+
+def test_the_curve_rises_while_labels_are_short_and_is_flat_once_they_are_not():
+    def last_gain(spread):
+        vectors, groups = blobs([100] * 4, spread)
+        curve = inspection.learning_curve(
+            Vote(Pool({"view": vectors}), [question_for(groups)], examples_for(range(64), groups))
+        )
+        assert [count for count, _ in curve] == [8, 16, 32, 64]
+        return curve[-1][1] - curve[-2][1]
+
+    assert last_gain(2.2) > 0.03 > last_gain(0.5)
