@@ -31,7 +31,7 @@ def _budget(value: object) -> int | str | None:
     raise ValueError('must be a count such as 70 or a percentage such as "10%"')
 
 
-def _share(value: object) -> object:
+def share_or_percentage(value: object) -> object:
     percent = _percentage(value)
     return value if percent is None else percent / 100
 
@@ -75,7 +75,7 @@ class ProjectSettings(BaseModel):
     descriptions: dict[str, Annotated[str, Field(max_length=2000)]] = Field(
         {}, description="What each class looks like. Default: the Choice's hint."
     )
-    lmm_share: Annotated[float, BeforeValidator(_share)] = Field(
+    lmm_share: Annotated[float, BeforeValidator(share_or_percentage)] = Field(
         1, ge=0, le=1, description="The least certain share of the tasks that goes to the LMM. 0 sends nothing."
     )
     spend_cap: float = Field(5, ge=0, description="The most that the project may spend on the LMM, in US dollars.")

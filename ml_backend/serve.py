@@ -53,6 +53,7 @@ def serve(environment: Environment, host: str, port: int) -> None:
     app = create_app(services)
     threading.Thread(target=_keep_worker_alive, args=[environment], daemon=True).start()
     log.info("Serving %s for Label Studio at %s", environment.url, environment.label_studio_url)
+    log.info("The manager's console is at %s/console/; `aicl secret` prints its password", environment.url)
     log.info(f"Images go to {services.lmm}" if services.lmm else "No LMM is set, so no image leaves this machine")
     config = uvicorn.Config(app, http=ReasonPhraseProtocol, log_level="warning", timeout_graceful_shutdown=5)
     uvicorn.Server(config).run([listener])

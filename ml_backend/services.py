@@ -24,6 +24,7 @@ class Setup:
     project: Project
     settings: ProjectSettings
     config: LabellingConfig
+    encoder_name: str
     encoder: EncoderSpec
     version: EncoderVersion | None
 
@@ -47,7 +48,7 @@ class Services:
         self.store = Store(environment.data_folder)
 
     def encoder_for(self, settings: ProjectSettings) -> EncoderSpec:
-        name = settings.encoder or next(iter(self.encoders))
+        name = self._encoder_name(settings)
         if name not in self.encoders:
             raise AiclError(
                 f"This server offers no encoder {name!r}. Choose from {', '.join(self.encoders)}, "
@@ -66,4 +67,14 @@ class Services:
         encoder = self.encoder_for(settings)
         version = self.store.versions.find(project_id, project.encoder_version)
         config = LabellingConfig.parse(project.config, settings)
-        return Setup(project, settings, config, encoder, version if version and version.base == encoder.key else None)
+        return Setup(
+            project,
+            settings,
+            config,
+            self._encoder_name(settings),
+            encoder,
+            version if version and version.base == encoder.key else None,
+        )
+
+    def _encoder_name(self, settings: ProjectSettings) -> str:
+        return settings.encoder or next(iter(self.encoders))

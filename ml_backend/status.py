@@ -1,8 +1,8 @@
 """What the backend tells a manager about a project."""
 
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, computed_field
 
 MAX_LISTED_FAILURES = 20
 RECURRING_LANES = ("sync", "embed", "ask")
@@ -96,6 +96,69 @@ class Training(BaseModel):
     """These examples had been trained on already, and `version` is that run's."""
 
 
+class AuditPlan(BaseModel):
+    labels: int
+    candidates: int
+    of: int
+    chance: float
+    """That anything is certified, if the scores are right."""
+    usually_certified: int
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def summary(self) -> str:
+        return (
+            f"The audit takes {self.labels:,} extra expert labels, drawn from the surest {self.candidates:,} of "
+            f"{self.of:,} pre-annotations. If the scores are right, it has a {self.chance:.0%} chance of passing"
+            + (f", and then certifies about {self.usually_certified:,}." if self.chance else ".")
+        )
+
+
+class AuditReport(BaseModel):
+    number: int
+    error: float
+    confidence: float
+    state: Literal["running", "certified", "failed", "cancelled"] = "running"
+    labelled: int
+    size: int
+    wrong: int = 0
+    unjudged: int = 0
+    """Skipped, deleted, or labelled with the pre-annotation in view. These count among the wrong."""
+    passed: int = 0
+    certified: int = 0
+    """Those of the set that passed which were not audited."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def summary(self) -> str:
+        bound = f"at most {100 * self.error:g}% wrong, with {100 * self.confidence:g}% confidence"
+        unjudged = (
+            f", counting {self.unjudged} that were skipped, deleted or not labelled blind" if self.unjudged else ""
+        )
+        found = f"{self.wrong} of the {self.size} audited were wrong{unjudged}."
+        return {
+            "running": f"The audit for {bound} has {self.labelled} of its {self.size} labels.",
+            "certified": f"{self.certified:,} pre-annotations are certified: {bound}. {found}",
+            "failed": f"Nothing could be certified as {bound}: {found} Raise the budget, or allow more error.",
+            "cancelled": f"The audit for {bound} was cancelled.",
+        }[self.state]
+
+
+class Loading(BaseModel):
+    loaded: int = 0
+    total: int = 0
+    already_there: int = 0
+    left_out: dict[str, list[str]] = {}
+    """The rows that were not loaded, by cause."""
+
+
+class Pace(BaseModel):
+    """Where a stage stood when its present stretch of work began."""
+
+    since: float
+    left: int
+
+
 class Job(BaseModel):
     busy: bool
     finished: int
@@ -115,11 +178,40 @@ class Status(BaseModel):
     encoder_version: int | None = None
     shifted: int = 0
     """Tasks of a later import that resemble no example, if there are enough to say that the data has shifted."""
+    audits: list[AuditReport] = []
+    seconds_left: dict[str, float] = {}
+    """For the stages that are under way, going by their pace."""
+    paces: dict[str, Pace] = {}
     notes: list[str] = []
     settled: int = 0
     """The latest sync ticket after which nothing was left to do."""
     jobs: dict[str, Job] = {}
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def next_step(self) -> str:
+        labelling, press = self.labelling, 'Have an expert press "Label All Tasks" in Label Studio'
+        if not self.connected:
+            return f"The project is no longer connected. Run `aicl connect {self.project}`."
+        if self.errors:
+            return "Put right the error shown."
+        if not self.tasks:
+            return "Import images in Label Studio."
+        if labelling.queued:
+            return f"{press}, and label {labelling.budget - labelling.labelled:,} more picks."
+        if self.audits and self.audits[-1].state == "running":
+            return f"{press}, and label {self.audits[-1].size - self.audits[-1].labelled:,} more audit tasks."
+        if self.embedding.done + self.embedding.failed < self.tasks:
+            return "Wait for the images to be embedded."
+        if self.shifted:
+            return "Raise the budget, so that some of the new kind of images are labelled."
+        if any(audit.state == "certified" for audit in self.audits):
+            return "Export the certified labels, and have annotators review the rest."
+        if self.preannotation.done:
+            return "Have annotators review the pre-annotations, least certain first; or certify them; or export."
+        return "Export the labels." if labelling.labelled else "Wait for the first picks."
+
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def errors(self) -> list[str]:
         """What keeps the backend from catching up."""

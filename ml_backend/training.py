@@ -17,9 +17,7 @@ def request_training(
     store = services.store
     store.projects.get(project_id)
     store.jobs.wake(project_id, Lane.SYNC)
-    if not store.jobs.is_busy(project_id, Lane.TRAIN):
-        store.jobs.update(project_id, [Lane.TRAIN], result=None, error=None)
-    return store.jobs.wake(project_id, Lane.TRAIN, delay, request={"depth": depth})
+    return store.jobs.start(project_id, Lane.TRAIN, {"depth": depth}, delay)
 
 
 def versions(services: Services, project_id: int) -> list[Version]:

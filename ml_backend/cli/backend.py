@@ -1,7 +1,7 @@
 """The running backend, as the CLI reaches it."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,7 +9,7 @@ import httpx
 
 from aicl.errors import AiclError
 from ml_backend.environment import DEFAULT_PORT, Environment
-from ml_backend.status import Status
+from ml_backend.status import RECURRING_LANES, Status
 
 POLL_SECONDS = 0.2
 
@@ -18,10 +18,10 @@ class Backend:
     def __init__(self, environment: Environment | None = None) -> None:
         environment = environment or Environment.read()
         left = environment.address_file
-        self._url = environment.url or (left.read_text() if left.exists() else f"http://127.0.0.1:{DEFAULT_PORT}")
-        self._http = httpx.Client(auth=("aicl", environment.secret), timeout=httpx.Timeout(120, connect=5))
+        self.url = environment.url or (left.read_text() if left.exists() else f"http://127.0.0.1:{DEFAULT_PORT}")
+        self._http = httpx.Client(auth=("aicl", environment.secret), timeout=httpx.Timeout(None, connect=5))
 
-    def call(self, method: str, path: str = "", **options: Any) -> Any:
+    def call(self, method: str, path: str, **options: Any) -> Any:
         with self.stream(method, path, **options) as reply:
             reply.read()
             return reply.json()
@@ -29,34 +29,34 @@ class Backend:
     @contextmanager
     def stream(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
         try:
-            with self._http.stream(method, f"{self._url}/api/projects{path}", **options) as reply:
+            with self._http.stream(method, f"{self.url}/api/projects{path}", **options) as reply:
                 if not reply.is_success:
                     raise self._refusal(reply)
                 yield reply
         except httpx.TransportError as error:
             raise AiclError(
-                f"Cannot reach the backend at {self._url} ({error or type(error).__name__}). "
+                f"Cannot reach the backend at {self.url} ({error or type(error).__name__}). "
                 "Start it with `aicl serve`, or correct AICL_URL."
             ) from None
 
     def status(self, project_id: int) -> Status:
         return Status.model_validate(self.call("GET", f"/{project_id}"))
 
-    def watch(self, project_id: int) -> Iterator[Status]:
-        """The status, again and again, for as long as the backend can make progress."""
+    def watch(self, project_id: int, lanes: Collection[str] = RECURRING_LANES) -> Iterator[Status]:
+        """The status, again and again, for as long as the jobs of those lanes can make progress."""
         while True:
             status = self.status(project_id)
             if not status.connected:
-                raise AiclError(f"Project {project_id} is no longer connected. Run `aicl connect {project_id}`.")
-            if status.errors:
-                raise AiclError("\n".join(status.errors))
+                raise AiclError(status.next_step)
+            if error := next((job.error for lane, job in status.jobs.items() if lane in lanes and job.error), None):
+                raise AiclError(error)
             yield status
             time.sleep(POLL_SECONDS)
 
     def catch_up(self, project_id: int) -> None:
         """Wait until the backend has read what Label Studio holds now."""
         ticket = self.call("POST", f"/{project_id}/sync")
-        next(status for status in self.watch(project_id) if status.jobs["sync"].finished >= ticket)
+        next(status for status in self.watch(project_id, ["sync"]) if status.jobs["sync"].finished >= ticket)
 
     def settle(self, project_id: int) -> Iterator[Status]:
         """The status until the backend has done all that follows from what Label Studio holds now."""
@@ -81,11 +81,11 @@ class Backend:
         reply.read()
         if reply.status_code == 401:
             return AiclError(
-                f"The backend at {self._url} has another secret. Use the AICL_HOME that `aicl serve` uses, "
+                f"The backend at {self.url} has another secret. Use the AICL_HOME that `aicl serve` uses, "
                 "or set AICL_SECRET to what `aicl secret` prints there."
             )
         if "x-reason" in reply.headers:
             return AiclError(reply.json()["detail"])
         return AiclError(
-            f"The server at {self._url} answered {reply.status_code}. Check AICL_URL and the backend's log."
+            f"The server at {self.url} answered {reply.status_code}. Check AICL_URL and the backend's log."
         )

@@ -17,7 +17,7 @@ from aicl.encoders.presets import EncoderSpec
 from aicl.errors import AiclError
 from aicl.strategies import Depth
 from ml_backend.cli.arguments import AsJson
-from ml_backend.cli.bench_display import accuracy_tables, domain_table
+from ml_backend.cli.bench_display import accuracy_tables, figures_table
 from ml_backend.cli.display import console
 from ml_backend.environment import Environment
 
@@ -91,6 +91,32 @@ def accuracy(
         from aicl.bench.plots import draw_all
 
         progress_console.print(f"Drew {', '.join(map(str, draw_all(plots, summaries, largest)))}.", markup=False)
+
+
+@app.command()
+def audit(
+    datasets: Annotated[list[Path], DATASET],
+    budget: Annotated[int, typer.Option(min=1)] = 100,
+    error: Annotated[float, typer.Option(min=0.001, max=0.5)] = 0.05,
+    confidence: Annotated[float, typer.Option(min=0.5, max=0.9999)] = 0.95,
+    max_labels: Annotated[int | None, typer.Option(min=1)] = None,
+    seeds: Annotated[int, typer.Option(min=1)] = 5,
+    audits: Annotated[int, typer.Option(min=1, help="For each seed.")] = 100,
+    encoder: EncoderName = "clip-dino",
+    limit: Limit = None,
+    as_json: AsJson = False,
+) -> None:
+    """Simulate certification, the estimate of accuracy, and the search for wrong labels."""
+    from aicl.bench.certification import assess
+
+    figures = {}
+    for path in datasets:
+        subject = embedded(path, encoder, limit)
+        figures[subject.dataset.name] = assess(subject, budget, seeds, audits, error, confidence, max_labels)
+    if as_json:
+        print(json.dumps(figures, indent=2))
+    else:
+        console.print(figures_table("Counts, and shares in percent", "Data set", figures))
 
 
 @app.command()
@@ -173,4 +199,4 @@ def _show_by_domain(results: Iterable[tuple[str, dict[str, float]]], total: int,
     if as_json:
         print(json.dumps({**means, "domains": domains}, indent=2))
         return
-    console.print(domain_table(heading, domains, means))
+    console.print(figures_table("Percent right", heading, {**domains, "mean": means}))

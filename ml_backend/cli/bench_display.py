@@ -38,9 +38,9 @@ def accuracy_tables(summaries: Sequence["Summary"]) -> Iterator[Table]:
             yield table
 
 
-def domain_table(heading: str, domains: dict[str, dict[str, float]], means: dict[str, float]) -> Table:
-    table = _table("Percent right", heading, *means)
-    for name, figures in [*domains.items(), ("mean", means)]:
+def figures_table(title: str, heading: str, rows: dict[str, dict[str, float]]) -> Table:
+    table = _table(title, heading, *next(iter(rows.values())))
+    for name, figures in rows.items():
         table.add_row(plain(name), *(f"{value:.1f}" for value in figures.values()))
     return table
 

@@ -1,9 +1,12 @@
 """Reports as a person reads them in a terminal."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
 
 from rich.console import Console, Group, RenderableType
+from rich.progress import Progress
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
@@ -14,6 +17,13 @@ console = Console(highlight=False)
 
 BAR_WIDTH = 16
 VERSION_SCORES = {"vote": "vote", "nearest": "nearest example"}
+STAGE_KEYS = {
+    "Embedded": "embedding",
+    "Expert labels": "labelling",
+    "Pre-annotated": "preannotation",
+    "LMM answers": "lmm",
+    "Audit": "audit",
+}
 JUDGES = {"vote": "vote", "lmm": "LMM", "combined": "combined"}
 
 
@@ -22,11 +32,21 @@ def plain(text: str, style: str = "") -> Text:
     return Text(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text), style=style)
 
 
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    """Yields a function that takes what is being done, the steps done and the steps in all."""
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        step = bar.add_task("")
+        yield lambda text, done, total: bar.update(step, description=text, completed=done, total=total or 1)
+
+
 def status_view(status: Status) -> RenderableType:
     stages = Table.grid(padding=(0, 2))
     for column in range(4):
         stages.add_column(justify="right" if column == 2 else "left", no_wrap=column < 3)
     for name, done, total, detail in _stages(status):
+        if (seconds := status.seconds_left.get(STAGE_KEYS.get(name, ""))) is not None:
+            detail = _listed(detail, f"about {timedelta(seconds=seconds)} left")
         stages.add_row(name, ProgressBar(total or 1, done, width=BAR_WIDTH), f"{done:,} of {total:,}", plain(detail))
     title = plain(f"Project {status.project}: {status.title}".rstrip(": "), "bold")
     return Group(title, stages, *_remarks(status))
@@ -105,6 +125,8 @@ def _stages(status: Status) -> Iterator[tuple[str, int, int, str]]:
             lmm.checks_wanted + lmm.wanted,
             _listed(lmm.model, _spending(lmm)),
         )
+    if status.audits and status.audits[-1].state == "running":
+        yield "Audit", status.audits[-1].labelled, status.audits[-1].size, ""
     if (job := status.jobs.get("train")) and job.busy:
         training = Training.model_validate(job.result or {})
         yield "Training", training.done, training.total, training.stage
@@ -139,14 +161,9 @@ def _remarks(status: Status) -> Iterator[Text]:
     if status.embedding.failed:
         more = status.embedding.failed - len(status.embedding.failures)
         yield plain(f"{f'And {more:,} more. ' if more else ''}`aicl retry {status.project}` tries these images again.")
+    yield from (plain(audit.summary) for audit in status.audits if audit.state != "running")
     if status.shifted:
-        advice = "Picks go there first." if status.labelling.queued else "Raise the budget to have some labelled."
-        yield plain(f"The data has shifted: {status.shifted:,} later images resemble no example. {advice}", "yellow")
+        yield plain(f"The data has shifted: {status.shifted:,} later images resemble no example.", "yellow")
     yield from (plain(note, "yellow") for note in status.notes)
     yield from (plain(error, "red") for error in status.errors)
-    if not status.connected:
-        yield plain(f"The project is no longer connected. Run `aicl connect {status.project}`.", "red")
-    elif not status.tasks and not status.errors:
-        yield plain("Next: import images in Label Studio.")
-    elif status.labelling.queued:
-        yield plain('Next: an expert presses "Label All Tasks" in Label Studio.')
+    yield plain(f"Next: {status.next_step}", "bold")

@@ -1,4 +1,3 @@
-import codecs
 import json
 import sys
 from pathlib import Path
@@ -9,7 +8,7 @@ from rich.console import Console
 from rich.live import Live
 
 from aicl.errors import AiclError
-from ml_backend.cli import bench, training
+from ml_backend.cli import bench, quality, training, transfer
 from ml_backend.cli.arguments import PROJECT_ID, AsJson, ProjectId
 from ml_backend.cli.backend import Backend
 from ml_backend.cli.display import console, dry_run_view, plain, status_view
@@ -65,7 +64,7 @@ def preannotate(project_id: ProjectId) -> None:
 @app.command()
 def status(project_id: Annotated[int | None, PROJECT_ID] = None, as_json: AsJson = False) -> None:
     """Show each stage's progress and failures, for one project or for all."""
-    found = Backend().call("GET", f"/{project_id}" if project_id else "")
+    found = Backend().call("GET", f"/{project_id or ''}")
     if as_json:
         print(json.dumps(found, indent=2))
     elif not found:
@@ -112,43 +111,8 @@ def dry_run(
 
 
 @app.command()
-def export(
-    project_id: ProjectId,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", dir_okay=False, help="Default: standard output.")
-    ] = None,
-) -> None:
-    """Write a CSV with each task's label, score and source."""
-    if output and output.suffix.lower() != ".csv":
-        raise AiclError("The export is a CSV file. Give --output a name that ends in .csv.")
-    backend = Backend()
-    try:
-        backend.catch_up(project_id)
-    except AiclError as error:
-        if backend.status(project_id).tasks == 0:
-            raise
-        print(f"Warning: the export may lack the latest changes. {error}", file=sys.stderr)
-    with backend.stream("GET", f"/{project_id}/export") as reply:
-        if output is None:
-            sys.stdout.buffer.writelines(reply.iter_bytes())
-            return
-        partial = output.with_name(f".{output.name}.partial")
-        try:
-            with partial.open("wb") as file:
-                # Without the mark, Excel reads the file in the local code page.
-                file.write(codecs.BOM_UTF8)
-                file.writelines(reply.iter_bytes())
-            partial.replace(output)
-        except OSError as error:
-            raise AiclError(f"Cannot write {output}: {error.strerror}.") from None
-        finally:
-            partial.unlink(missing_ok=True)
-    print(f"Wrote {output}.")
-
-
-@app.command()
 def secret() -> None:
-    """Print the password for connecting under Settings > Model, with the user name aicl."""
+    """Print the password of the console, and for connecting under Settings > Model with the user name aicl."""
     print(Environment.read().secret)
 
 
@@ -166,6 +130,8 @@ def demo(
 
 
 app.add_typer(training.app)
+app.add_typer(quality.app)
+app.add_typer(transfer.app)
 app.add_typer(bench.app, name="bench")
 
 

@@ -4,13 +4,11 @@ import json
 from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.progress import Progress
 
 from aicl.strategies import Depth
 from ml_backend.cli.arguments import AsJson, ProjectId
 from ml_backend.cli.backend import Backend
-from ml_backend.cli.display import console, version_outcome, versions_view
+from ml_backend.cli.display import console, progress_bar, version_outcome, versions_view
 from ml_backend.status import Training, Version
 
 app = typer.Typer()
@@ -31,11 +29,10 @@ def train(
     backend.catch_up(project_id)
     ticket = backend.call("POST", path, params={"depth": depth.value} if depth else {})
     try:
-        with Progress(console=Console(stderr=True), transient=True) as bar:
-            step = bar.add_task("")
+        with progress_bar() as show:
             for report in backend.follow(project_id, "train", ticket):
                 training = Training.model_validate(report)
-                bar.update(step, description=training.stage, completed=training.done, total=training.total or 1)
+                show(training.stage, training.done, training.total)
     except KeyboardInterrupt:
         backend.call("DELETE", path)
         raise

@@ -51,11 +51,12 @@ def _run(folder: Path, sample: Sample, budget: str | None, port: int) -> None:
     print("Starting Label Studio; its first start takes a minute ...", flush=True)
     with server.started() as label_studio_process:
         backend_port = free_port(DEFAULT_PORT)
+        backend_url = f"http://{LOOPBACK}:{backend_port}"
         os.environ.update(
             LABEL_STUDIO_URL=server.url,
             LABEL_STUDIO_API_KEY=server.token,
             AICL_HOME=str(folder),
-            AICL_URL=f"http://{LOOPBACK}:{backend_port}",
+            AICL_URL=backend_url,
         )
         command = [sys.executable, "-m", "ml_backend", "serve", "--port", str(backend_port)]
         with running(command, os.environ, backend_port, folder / "backend.log") as backend_process:
@@ -64,6 +65,7 @@ def _run(folder: Path, sample: Sample, budget: str | None, port: int) -> None:
             print(
                 f'\nOpen {server.url}/projects/{project_id}/data and press "Label All Tasks".\n'
                 f"  Email:    {USER}\n  Password: {server.password}\n\n"
+                f"The manager's console is at {backend_url}/console/\n  Password: {Environment.read().secret}\n\n"
                 f"Progress:  {aicl} status {project_id}\n"
                 f"Results:   {aicl} export {project_id} --output labels.csv\n\n"
                 "Ctrl-C stops everything.",
@@ -84,7 +86,7 @@ def _prepare_project(label_studio: LabelStudio, sample: Sample, budget: str | No
     backend.call("POST", f"/{project_id}/connect", json={"budget": budget} if budget else {})
 
     # Label Studio puts eight random characters and a hyphen before an uploaded file's name.
-    addresses = (str(task["data"].get("image")) for page in label_studio.tasks(project_id) for task in page)
+    addresses = (str(task["data"].get("image")) for page in label_studio.task_data(project_id) for task in page)
     missing = sorted(sample.files.keys() - {address.rpartition("/")[2].partition("-")[2] for address in addresses})
     print("Importing and embedding the images; the first run downloads the encoders (700 MB) ...", flush=True)
     for names in chunks(missing, FILES_PER_UPLOAD):

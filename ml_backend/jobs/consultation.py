@@ -91,7 +91,7 @@ class Consultation:
     def unasked_tasks(self, picks: set[int], share: float) -> list[int]:
         """Rows within the share, least certain first."""
         state = self._state
-        rows = [row for row in state.open_tasks if row not in state.examples and row not in picks]
+        rows = [row for row in state.unsettled_tasks if row not in state.examples and row not in picks]
         unasked = [row for row in rows if row not in self.answers]
         if state.vote.predictions:
             scores = state.vote.predictions.scores

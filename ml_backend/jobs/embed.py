@@ -17,7 +17,7 @@ from aicl.pool import TEXT_VIEW
 from aicl.strategies import Depth
 from ml_backend.fingerprint import fingerprint
 from ml_backend.jobs.snapshot import unembedded_texts
-from ml_backend.label_studio.downloads import ImageUnavailable
+from ml_backend.label_studio.downloads import DOWNLOADS_AT_ONCE, ImageUnavailable
 from ml_backend.services import Services, Setup
 from ml_backend.store.jobs import Lane
 from ml_backend.store.schema import Job, Task
@@ -25,7 +25,6 @@ from ml_backend.store.table import chunks
 
 log = logging.getLogger(__name__)
 
-DOWNLOADS_AT_ONCE = 4
 TASKS_PER_RUN, TASKS_PER_HEAD_RUN, TEXTS_PER_BATCH = 2048, 8192, 256
 # After this long the job gives way to another project's, if one waits.
 SLICE_SECONDS = 10

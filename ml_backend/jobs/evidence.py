@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from functools import cached_property
 from html import escape
 
-from aicl.lmm.prompts import NONE_OF_THESE
+from aicl.lmm.prompts import spelled
 from aicl.lmm.replies import Answer
 from aicl.lmm.retrieval import Retriever
-from aicl.questions import Labels
 from ml_backend.fingerprint import fingerprint
 from ml_backend.jobs.queue import is_preannotated
 from ml_backend.jobs.state import State
@@ -49,13 +48,13 @@ class Evidence:
         row = self._state.row_of[task.id]
         copied = [row] if row in self._state.examples else []
         examples = [self._state.examples[other] for other in [*copied, *self._retriever.examples_for(row)][:NEIGHBOURS]]
-        parts = [f"<p>Suggested: <b>{_text(_spelled(task.predicted))}</b>, {task.score or 0:.0%} likely.</p>"]
+        parts = [f"<p>Suggested: <b>{_text(spelled(task.predicted))}</b>, {task.score or 0:.0%} likely.</p>"]
         if examples:
             addresses = self._store.tasks.whole([example.id for example in examples])
             cells = [self._example(example, addresses[example.id].address) for example in examples]
             parts.append(f'<p>Nearest labelled examples:</p><div style="display:flex;gap:8px">{"".join(cells)}</div>')
         if (answer := self._answers.get(row)) and not answer.failure:
-            parts.append(f"<p>The LMM says <b>{_text(_spelled(answer.labels))}</b>. <i>{_text(answer.reason)}</i></p>")
+            parts.append(f"<p>The LMM says <b>{_text(spelled(answer.labels))}</b>. <i>{_text(answer.reason)}</i></p>")
         basis = {"verdict": self._verdict(task), "shown": {str(e.id): fingerprint(e.labels) for e in examples}}
         return f"<div>{''.join(parts)}</div>", basis
 
@@ -75,13 +74,9 @@ class Evidence:
         image = f'<img src="{_text(address)}" width="{THUMBNAIL_WIDTH}" alt="Task {example.id}">'
         question = f"{_text(example.text)}<br>" if example.text else ""
         picture = image if len(address) <= MAX_ADDRESS_LENGTH else ""
-        label = f"<b>{_text(_spelled(example.labels))}</b>"
+        label = f"<b>{_text(spelled(example.labels))}</b>"
         style = f"width:{THUMBNAIL_WIDTH}px;font-size:12px;overflow-wrap:anywhere"
         return f'<div style="{style}">{picture}{question}{label}</div>'
-
-
-def _spelled(labels: Labels) -> str:
-    return "; ".join(", ".join(label) or NONE_OF_THESE for label in labels.values())
 
 
 def _text(text: str) -> str:

@@ -3,12 +3,12 @@
 import time
 from collections import defaultdict
 from datetime import datetime, timedelta
-from typing import Any
 
+from aicl.tables import DOMAIN_FIELDS
 from ml_backend.fingerprint import fingerprint
 from ml_backend.label_studio.annotations import read_verdict
 from ml_backend.label_studio.client import MODEL_VERSION, Json
-from ml_backend.label_studio.config import EVIDENCE_FIELD, USUAL_DOMAIN_FIELDS, LabellingConfig
+from ml_backend.label_studio.config import EVIDENCE_FIELD, field_value
 from ml_backend.services import Services, Setup
 
 # Label Studio's clock is read to the second, and a change shows only once its transaction has ended.
@@ -21,7 +21,7 @@ class Mirror:
     def __init__(self, services: Services, setup: Setup) -> None:
         self._label_studio, self._store = services.label_studio, services.store
         self._project, self._config = setup.project, setup.config
-        self._domain_fields = [setup.settings.domain_field] if setup.settings.domain_field else USUAL_DOMAIN_FIELDS
+        self._domain_fields = [setup.settings.domain_field] if setup.settings.domain_field else DOMAIN_FIELDS
 
     def refresh(self, remote: Json, now: datetime) -> None:
         """`remote` is the project as Label Studio had it at `now`. Its counts reveal changes that leave no trace."""
@@ -52,12 +52,12 @@ class Mirror:
 
     def _row(self, task: Json, wave: int) -> Json:
         data = task["data"]
-        domains = (_value(data, field) for field in self._domain_fields)
+        domains = (field_value(data, field) for field in self._domain_fields)
         return {
             "id": task["id"],
             "project_id": self._project.id,
-            "address": _image_address(data, self._config),
-            "text": _as_text(_value(data, self._config.question_field) if self._config.question_field else None),
+            "address": self._config.image_address(data),
+            "text": _as_text(field_value(data, self._config.question_field) if self._config.question_field else None),
             "domain": _as_text(next((domain for domain in domains if domain is not None), None)).casefold(),
             "wave": wave,
             "has_evidence": bool(data.get(EVIDENCE_FIELD)),
@@ -77,20 +77,6 @@ class Mirror:
             "predicted": self._config.read(kept["result"]) if kept["result"] else {},
             "score": kept["score"],
         }
-
-
-def _image_address(data: Json, config: LabellingConfig) -> str:
-    address = _value(data, config.image_field) or data.get("$undefined$")
-    return address if isinstance(address, str) else ""
-
-
-def _value(data: Any, field: str) -> Any:
-    """A field of a task's data, in which dots lead into nested objects."""
-    if field in data:
-        return data[field]
-    for key in field.split("."):
-        data = data.get(key) if isinstance(data, dict) else None
-    return data
 
 
 def _as_text(value: object) -> str:

@@ -40,7 +40,7 @@ def next_plan(state: State, shift: Shift) -> Plan:
 
     candidates = {
         row: tasks[0].id
-        for row, tasks in state.open_tasks.items()
+        for row, tasks in state.unsettled_tasks.items()
         if row not in state.examples and not any(task.skipped for task in tasks)
     }
     left, lead = max(state.budget - state.labelled, 0), lead_for(state)

@@ -2,7 +2,7 @@
 
 | Score           | Prediction | Task                                                                          |
 |-----------------|------------|-------------------------------------------------------------------------------|
-| below 0.01      | blank      | a pick                                                                        |
+| below 0.01      | blank      | a pick or audit task                                                          |
 | 0.015           | blank      | a spare: if others hold every pick, Label Studio would otherwise say "no tasks" |
 | 0.02 to 0.99    | filled     | a pre-annotation, scored by its chance of being right                         |
 | 1               | blank      | one that had a prediction, and whose image has since become unreadable        |
@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from aicl.predictions import Predictions
 from aicl.questions import Label
+from ml_backend.audits import Frozen
 from ml_backend.store.tasks import TaskRow
 
 PICK_STEP, PICK_CEILING, SPARE_SCORE, LOWEST_SCORE, LAST_SCORE = 1e-7, 0.01, 0.015, 0.02, 1.0
@@ -47,7 +48,11 @@ def pick_writes(picks: Sequence[TaskRow], shown: int) -> Iterator[Write]:
 
 
 def other_writes(
-    others: Sequence[TaskRow], row_of: Mapping[int, int], predictions: Predictions | None, everything: bool
+    others: Sequence[TaskRow],
+    row_of: Mapping[int, int],
+    predictions: Predictions | None,
+    everything: bool,
+    frozen: Mapping[int, Frozen],
 ) -> list[Write]:
     """For unlabelled tasks that are not picks, in the order that they will be served.
 
@@ -62,7 +67,10 @@ def other_writes(
             if row is None or not (wanted_as_spare or (everything and predictions)):
                 continue
             spares += wanted_as_spare
-        if write := _write(task, row, predictions, everything):
+        if was := frozen.get(task.id):
+            if (task.predicted, task.score) != (was.labels, was.score):
+                writes.append(Write(task, was.labels, was.score))
+        elif write := _write(task, row, predictions, everything):
             writes.append(write)
     return sorted(writes, key=lambda write: min(write.score, write.task.score or 1))
 

@@ -12,7 +12,7 @@ from ml_backend.jobs.evidence import Evidence
 from ml_backend.jobs.picks import lead_for, next_plan, shift_in
 from ml_backend.jobs.publisher import Publisher, Step
 from ml_backend.jobs.queue import other_writes, pick_writes
-from ml_backend.jobs.report import describe
+from ml_backend.jobs.report import add_time_left, describe
 from ml_backend.jobs.state import State
 from ml_backend.label_studio.client import Json
 from ml_backend.services import Services
@@ -38,6 +38,7 @@ class Reconciliation:
     def run(self) -> bool:
         """Returns whether the project has caught up, bar the evidence of tasks far down the queue."""
         state, store = self._state, self._store
+        state.audits.conclude_if_complete()
         shift = shift_in(state)
         picks = self._queue_picks(shift)
 
@@ -46,10 +47,10 @@ class Reconciliation:
         lmm = self._consult(picks, everything)
         # Once the last picks are queued the spares are filled in, lest they be labelled beyond the budget.
         last_picks = state.labelled + len(picks) >= state.budget and len(picks) <= lead_for(state)
-        picked = {task.id for task in picks}
+        picked = {task.id for task in [*picks, *state.audits.to_label()]}
         others = [task for task in state.tasks if not task.labels and task.id not in picked]
         predictions = self._predictions() if everything or last_picks else None
-        writes = other_writes(others, state.row_of, predictions, everything) if state.snapshot else []
+        writes = other_writes(others, state.row_of, predictions, everything, state.frozen) if state.snapshot else []
         published = self._take_in_turn(self._publisher.steps(writes))
 
         tasks = store.tasks.rows(Scope(self._project.id))
@@ -61,6 +62,7 @@ class Reconciliation:
         status.labelling.queued, status.shifted, status.lmm = len(picks), len(shift.strangers), lmm or status.lmm
         status.preannotation.started, status.preannotation.evidence_left = everything, len(evidence_left)
         status.preannotation.outdated = 0 if published else len(writes)
+        add_time_left(status, self._project.report)
         store.projects.update(self._project.id, report=status.model_dump(mode="json"))
         if evidence_left or not published:
             store.jobs.wake(self._project.id, Lane.SYNC)
@@ -74,7 +76,8 @@ class Reconciliation:
         by_id = {task.id: task for task in state.tasks}
         picks = [by_id[task_id] for task_id in plan.tasks]
         shown = max(lead_for(state), FEWEST_SHOWN_PICKS)
-        for step in self._publisher.steps(list(pick_writes(picks, shown))):
+        audited = state.audits.to_label()
+        for step in self._publisher.steps(list(pick_writes([*audited, *picks], len(audited) + shown))):
             step()
         return picks
 

@@ -1,5 +1,6 @@
 """A project's state, summed up for its status."""
 
+import time
 from collections.abc import Iterator
 from statistics import fmean
 
@@ -8,7 +9,7 @@ from ml_backend.jobs.state import State
 from ml_backend.label_studio.annotations import Source
 from ml_backend.label_studio.client import MODEL_VERSION, SCORE_ORDER, Json
 from ml_backend.services import Services
-from ml_backend.status import MAX_LISTED_FAILURES, Embedding, ImageFailure, Labelling, Lmm, Preannotation, Status
+from ml_backend.status import MAX_LISTED_FAILURES, Embedding, ImageFailure, Labelling, Lmm, Pace, Preannotation, Status
 from ml_backend.store.tasks import TaskRow
 
 MAX_ADDRESS_LENGTH = 200
@@ -30,7 +31,7 @@ def describe(services: Services, state: State, remote: Json, tasks: list[TaskRow
             failures=[
                 ImageFailure(task=task.id, address=_public(task.address), cause=task.error or "") for task in listed
             ],
-            encoder=setup.settings.encoder or next(iter(services.encoders)),
+            encoder=setup.encoder_name,
         ),
         labelling=Labelling(
             budget=min(state.budget, len(tasks) - len(failed)) if tasks else state.budget,
@@ -45,8 +46,28 @@ def describe(services: Services, state: State, remote: Json, tasks: list[TaskRow
         ),
         lmm=Lmm(model=str(services.lmm)) if services.lmm else None,
         encoder_version=setup.version.number if setup.version else None,
+        audits=state.audits.reports(),
         notes=list(_notes(services, state, remote)),
     )
+
+
+def add_time_left(status: Status, previous: Json | None) -> None:
+    """Extrapolate each stage from when it last had nothing to do, or was given more."""
+    lmm, audit = status.lmm, status.audits[-1] if status.audits else None
+    work = {
+        "embedding": status.tasks - status.embedding.done - status.embedding.failed,
+        "labelling": status.labelling.budget - status.labelling.labelled if status.labelling.labelled else 0,
+        "preannotation": status.preannotation.outdated,
+        "lmm": lmm.checks_wanted + lmm.wanted - lmm.checks - lmm.answered if lmm and not lmm.stopped else 0,
+        "audit": audit.size - audit.labelled if audit and audit.state == "running" and audit.labelled else 0,
+    }
+    earlier, now = Status.model_validate(previous).paces if previous else {}, time.time()
+    for stage, left in work.items():
+        if left > 0:
+            pace = earlier[stage] if stage in earlier and left <= earlier[stage].left else Pace(since=now, left=left)
+            status.paces[stage] = pace
+            if left < pace.left:
+                status.seconds_left[stage] = round((now - pace.since) * left / (pace.left - left))
 
 
 def _public(address: str) -> str:

@@ -9,6 +9,7 @@ from functools import cached_property
 from aicl.questions import Label, Question
 from aicl.vote import Vote
 from aicl.zero_shot import class_captions, zero_shot
+from ml_backend.audits import Audits, Frozen
 from ml_backend.jobs.snapshot import Snapshot, current_snapshot, item_of, text_vectors, unembedded_texts
 from ml_backend.label_studio.annotations import Source
 from ml_backend.services import Setup
@@ -28,7 +29,8 @@ class State:
         self._in_scope = store.tasks.rows(setup.scope)
         self.tasks = [task for task in self._in_scope if task.project_id == setup.project.id]
         self.budget = setup.settings.budget_for(len(self.tasks))
-        self.labelled = sum(task.source == Source.EXPERT for task in self.tasks)
+        self.audits = Audits(store, setup.project.id, self.tasks)
+        self.labelled = sum(task.source == Source.EXPERT and task.id not in self.audits.sampled for task in self.tasks)
 
         asked = {task.text for task in self._in_scope} if setup.config.question_field else set()
         captions = {text for q in self.questions for text in class_captions(q) if setup.encoder.language_model}
@@ -45,8 +47,11 @@ class State:
 
     @cached_property
     def labelled_tasks(self) -> list[TaskRow]:
-        """With labels that fit this project's questions: expert ones first, then reviewed, then borrowed."""
-        own = sorted((task for task in self.tasks if task.labels), key=lambda task: task.source != Source.EXPERT)
+        """Expert ones in the order given, then reviewed, then borrowed ones that fit this project's questions."""
+        own = sorted(
+            (task for task in self.tasks if task.labels),
+            key=lambda task: (task.source != Source.EXPERT, task.first_annotation),
+        )
         borrowed = (task for task in self._in_scope if task.project_id != self.setup.project.id)
         translated = (task._replace(labels=dict(self._translated(task.labels))) for task in borrowed)
         return [*own, *(task for task in translated if task.labels)]
@@ -68,6 +73,24 @@ class State:
             if not task.closed and task.id in self.row_of:
                 by_row[self.row_of[task.id]].append(task)
         return dict(by_row)
+
+    @cached_property
+    def frozen(self) -> dict[int, Frozen]:
+        """By task, the pre-annotations that an audit holds fixed, bar those of classes that no longer exist."""
+        classes = {question.name: set(question.classes) for question in self.questions}
+        return {
+            task_id: was
+            for task_id, was in self.audits.frozen().items()
+            if all(name in classes and classes[name].issuperset(label) for name, label in was.labels.items())
+        }
+
+    @cached_property
+    def unsettled_tasks(self) -> dict[int, list[TaskRow]]:
+        """The `open_tasks` that are not frozen, and so may be picked or sent to the LMM."""
+        unfrozen = {
+            row: [task for task in tasks if task.id not in self.frozen] for row, tasks in self.open_tasks.items()
+        }
+        return {row: tasks for row, tasks in unfrozen.items() if tasks}
 
     @cached_property
     def questions(self) -> tuple[Question, ...]:

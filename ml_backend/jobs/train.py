@@ -20,9 +20,9 @@ from aicl.pool import RETRAINED_VIEW, TEXT_VIEW, Pool
 from aicl.strategies import Depth
 from ml_backend.fingerprint import fingerprint
 from ml_backend.jobs import NotYet
-from ml_backend.jobs.embed import DOWNLOADS_AT_ONCE
 from ml_backend.jobs.snapshot import pool_views
 from ml_backend.jobs.state import State
+from ml_backend.label_studio.downloads import DOWNLOADS_AT_ONCE
 from ml_backend.services import Services
 from ml_backend.status import Training, Version
 from ml_backend.store.jobs import Lane

@@ -31,10 +31,12 @@ HANDLERS = {
     Lane.ASK: ("ml_backend.jobs.ask:AskJob", 1),
     Lane.DRY_RUN: ("ml_backend.jobs.dry_run:DryRunJob", 1),
     Lane.TRAIN: ("ml_backend.jobs.train:TrainJob", 1),
+    Lane.INSIGHTS: ("ml_backend.jobs.insights:InsightsJob", 1),
+    Lane.LOAD: ("ml_backend.jobs.load:LoadJob", 1),
 }
 POLL_SECONDS, NOT_YET_SECONDS, TIMER_SECONDS, LONGEST_RETRY_DELAY = 0.05, 2, 120, 60
 NICENESS = 5
-HEAVY_LANES = (Lane.EMBED, Lane.TRAIN)
+HEAVY_LANES = (Lane.EMBED, Lane.TRAIN, Lane.INSIGHTS)
 
 
 class Worker:

@@ -26,6 +26,9 @@ class Verdict:
     skipped: bool = False
     closed: bool = False
     """Something was submitted, so the labelling queue has finished with the task."""
+    disputed: bool = False
+    first_annotation: int = 0
+    """Its id, which gives the order in which tasks were labelled."""
 
 
 def read_verdict(task: Json, config: LabellingConfig) -> Verdict:
@@ -36,10 +39,11 @@ def read_verdict(task: Json, config: LabellingConfig) -> Verdict:
     deciding = [annotation for annotation in by_people if annotation["ground_truth"]] or by_people
 
     opinions = [config.read(_items(annotation)) for annotation in deciding]
-    labels = {}
+    labels, disputed = {}, False
     for question in config.questions:
         if counts := Counter(opinion[question.name] for opinion in opinions if question.name in opinion):
             labels[question.name] = counts.most_common(1)[0][0]
+            disputed |= len(counts) > 1
 
     skipped, closed = len(submitted) < len(annotations), bool(submitted)
     if not labels:
@@ -49,7 +53,15 @@ def read_verdict(task: Json, config: LabellingConfig) -> Verdict:
         annotation["parent_prediction"] in preannotations or any(map(_is_ours, _items(annotation)))
         for annotation in by_people
     )
-    return Verdict(labels, Source.REVIEWED if anchored else Source.EXPERT, deciding[0]["completed_by"], skipped, closed)
+    return Verdict(
+        labels,
+        Source.REVIEWED if anchored else Source.EXPERT,
+        deciding[0]["completed_by"],
+        skipped,
+        closed,
+        disputed,
+        min(annotation["id"] for annotation in by_people),
+    )
 
 
 def _items(annotation: Json) -> list[Json]:

@@ -97,6 +97,13 @@ class LabelStudio:
     def task_ids(self, project_id: int) -> set[int]:
         return {task["id"] for page in self._task_pages(project_id, [], {"include": "id"}) for task in page}
 
+    def task_data(self, project_id: int) -> Iterator[list[Json]]:
+        """Pages of tasks with their data alone."""
+        return self._task_pages(project_id, [], {"include": "id,data"})
+
+    def add_annotation(self, task_id: int, result: list[Json]) -> None:
+        self._call("POST", f"/api/tasks/{task_id}/annotations/", json={"result": result})
+
     def set_task_field(self, project_id: int, task_id: int, field: str, value: str) -> None:
         """Set one field of a task's data, or remove it if `value` is empty.
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException
@@ -18,7 +18,6 @@ from ml_backend.project_settings import ProjectSettings
 EVIDENCE_FIELD = "aicl_evidence"
 # Label Studio copies a result's id into annotations, so our own output can be recognised there.
 RESULT_ID_PREFIX = "aicl-"
-USUAL_DOMAIN_FIELDS = ("domain", "hospital", "scanner", "site")
 MAX_DEPTH = 100
 
 Stored = tuple[str, ...]
@@ -106,11 +105,35 @@ class LabellingConfig:
     def questions(self) -> tuple[Question, ...]:
         return tuple(control.question for control in self.controls)
 
+    @property
+    def label_columns(self) -> dict[str, Question]:
+        """The heading of each question's column in a table."""
+        return {
+            "label" if len(self.controls) == 1 else f"label:{question.name}": question for question in self.questions
+        }
+
+    def image_address(self, data: Json) -> str:
+        address = field_value(data, self.image_field) or data.get("$undefined$")
+        return address if isinstance(address, str) else ""
+
+    def persons_result(self, labels: Labels) -> list[Json]:
+        """Without the id that marks a result as our own output."""
+        return [{name: item[name] for name in item if name != "id"} for item in self.result(labels)]
+
     def result(self, labels: Labels) -> list[Json]:
         return [c.result(labels[c.question.name]) for c in self.controls if c.question.name in labels]
 
     def read(self, result: list[Json]) -> dict[str, Label]:
         return {c.question.name: label for c in self.controls if (label := c.read(result)) is not None}
+
+
+def field_value(data: Any, field: str) -> Any:
+    """A field of a task's data, in which dots lead into nested objects."""
+    if field in data:
+        return data[field]
+    for key in field.split("."):
+        data = data.get(key) if isinstance(data, dict) else None
+    return data
 
 
 def _parse_xml(xml: str) -> Element:

@@ -1,11 +1,12 @@
 """Fetching a task's image. Anyone who can import a task chooses its address, so the address is not trusted."""
 
 import ipaddress
+import re
 import socket
 import time
 from base64 import b64decode, urlsafe_b64encode
 from collections.abc import Collection
-from urllib.parse import unquote_to_bytes
+from urllib.parse import parse_qs, unquote, unquote_to_bytes
 
 import httpx
 
@@ -15,6 +16,7 @@ from ml_backend.label_studio.client import LabelStudio
 MAX_BYTES = 200 * 2**20
 MAX_SECONDS = 120
 MAX_REDIRECTS = 5
+DOWNLOADS_AT_ONCE = 4
 STALL_SECONDS = 30
 CLOUD_SCHEMES = ("s3", "gs", "azure-blob")
 
@@ -100,6 +102,17 @@ class Downloader:
 def resolve_path(task_id: int, cloud_address: str) -> str:
     """Where, under Label Studio's address, a task's file in cloud storage is served."""
     return f"tasks/{task_id}/resolve/?fileuri={urlsafe_b64encode(cloud_address.encode()).decode()}"
+
+
+def file_name(address: str) -> str:
+    """The name that the image's file had for its owner; empty for an inline image."""
+    if address.startswith("data:"):
+        return ""
+    path, _, query = address.partition("?")
+    named = parse_qs(query)
+    path = next((named[key][0] for key in ("d", "filepath") if key in named), unquote(path))
+    # Label Studio puts eight random hex digits before an upload's name.
+    return re.sub(r"(upload/\d+/)[0-9a-f]{8}-", r"\1", path).rpartition("/")[2]
 
 
 def _read(url: httpx.URL, reply: httpx.Response, deadline: float) -> bytes | httpx.URL:

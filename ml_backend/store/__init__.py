@@ -7,7 +7,9 @@ from sqlalchemy import URL, create_engine, event
 from sqlalchemy.orm import sessionmaker
 
 from ml_backend.store.answers import Answers
+from ml_backend.store.audits import AuditRecords
 from ml_backend.store.embeddings import Embeddings
+from ml_backend.store.insights import InsightRecords
 from ml_backend.store.jobs import Jobs
 from ml_backend.store.projects import Projects
 from ml_backend.store.schema import Base
@@ -27,6 +29,8 @@ class Store:
         self.embeddings = Embeddings(sessions)
         self.versions = Versions(sessions)
         self.answers = Answers(sessions)
+        self.audits = AuditRecords(sessions)
+        self.insights = InsightRecords(sessions)
         self.jobs = Jobs(sessions)
 
 

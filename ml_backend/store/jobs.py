@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import case, exists, select, update
 from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy.orm import defer
 
 from ml_backend.store.schema import Job, Json
 from ml_backend.store.table import Table
@@ -20,6 +21,8 @@ class Lane(StrEnum):
     ASK = "ask"
     DRY_RUN = "dry_run"
     TRAIN = "train"
+    INSIGHTS = "insights"
+    LOAD = "load"
 
 
 class Jobs(Table):
@@ -56,7 +59,10 @@ class Jobs(Table):
 
     def of_project(self, project_id: int) -> dict[str, Job]:
         with self._transaction() as session:
-            return {job.lane: job for job in session.scalars(select(Job).filter_by(project_id=project_id))}
+            return {
+                job.lane: job
+                for job in session.scalars(select(Job).options(defer(Job.request)).filter_by(project_id=project_id))
+            }
 
     def find(self, project_id: int, lane: Lane) -> Job | None:
         with self._transaction() as session:
@@ -65,6 +71,12 @@ class Jobs(Table):
     def is_busy(self, project_id: int, lane: Lane) -> bool:
         job = self.find(project_id, lane)
         return job is not None and job.busy
+
+    def start(self, project_id: int, lane: Lane, request: Json, delay: float = 0) -> int:
+        """Wake a job that runs on request, first clearing what its last run left."""
+        if not self.is_busy(project_id, lane):
+            self.update(project_id, [lane], result=None, error=None)
+        return self.wake(project_id, lane, delay, request)
 
     def cancel(self, project_id: int, lane: Lane) -> None:
         """Drop a run that waits, and tell one that is under way to stop."""

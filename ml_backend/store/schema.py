@@ -86,6 +86,8 @@ class Task(Base):
     annotator: Mapped[int | None]
     skipped: Mapped[bool]
     closed: Mapped[bool]
+    disputed: Mapped[bool]
+    first_annotation: Mapped[int]
 
     prediction_count: Mapped[int]
     """Of all models."""
@@ -149,6 +151,29 @@ class LmmAnswer(Base):
     paid: Mapped[bool]
 
 
+class Audit(Base):
+    __tablename__ = "audits"
+
+    project_id: Mapped[int] = _project_key(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    confidence: Mapped[float]
+    design: Mapped[Json]
+    sample: Mapped[list[Any]]
+    """The rank and id of each task that is audited, in the order of serving."""
+    outcome: Mapped[Json | None]
+    candidates: Mapped[list[Any]] = mapped_column(deferred=True)
+    """By rank: each task's id, image digest, labels and score when the audit began."""
+
+
+class ProjectInsights(Base):
+    __tablename__ = "insights"
+
+    project_id: Mapped[int] = _project_key(primary_key=True)
+    report: Mapped[Json]
+    points: Mapped[str]
+    """The map, as the JSON that the console reads."""
+
+
 class Job(Base):
     __tablename__ = "jobs"
 
@@ -161,10 +186,10 @@ class Job(Base):
     """The latest ticket handed out."""
     finished: Mapped[int] = mapped_column(default=0)
     """The latest ticket that a whole run has covered."""
-    request: Mapped[Json | None]
     result: Mapped[Json | None]
     error: Mapped[str | None]
     failures: Mapped[int] = mapped_column(default=0)
+    request: Mapped[Json | None]
 
     @property
     def busy(self) -> bool:

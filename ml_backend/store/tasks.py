@@ -27,6 +27,8 @@ class TaskRow(NamedTuple):
     annotator: int | None
     skipped: bool
     closed: bool
+    disputed: bool
+    first_annotation: int
     prediction_id: int | None
     predicted: dict[str, Label]
     score: float | None

@@ -1,24 +1,21 @@
 """The manager's routes, which the CLI uses."""
 
 from fastapi import APIRouter
-from fastapi.responses import StreamingResponse
 
 from aicl.strategies import Depth
-from ml_backend import connection, training
-from ml_backend.export import csv_pieces
+from ml_backend import audits, connection, training
 from ml_backend.label_studio.client import Json
 from ml_backend.project_settings import ProjectSettings
 from ml_backend.services import Services
-from ml_backend.status import RECURRING_LANES, Job, Status, Version
+from ml_backend.status import RECURRING_LANES, AuditPlan, Job, Status, Version
 from ml_backend.store import Store
 from ml_backend.store.jobs import Lane
-from ml_backend.store.projects import NotConnected
 
 
 def api_routes(services: Services) -> APIRouter:
-    routes, store = APIRouter(prefix="/api/projects"), services.store
+    routes, store = APIRouter(), services.store
 
-    @routes.get("")
+    @routes.get("/")
     def statuses() -> list[Status]:
         return [current_status(store, project_id) for project_id in store.projects.connected()]
 
@@ -55,7 +52,7 @@ def api_routes(services: Services) -> APIRouter:
     @routes.post("/{project_id}/dry-run")
     def dry_run(project_id: int, lmm: str | None = None) -> int:
         store.projects.get(project_id)
-        return store.jobs.wake(project_id, Lane.DRY_RUN, request={"lmm": lmm})
+        return store.jobs.start(project_id, Lane.DRY_RUN, {"lmm": lmm})
 
     @routes.post("/{project_id}/training")
     def train(project_id: int, depth: Depth | None = None) -> int:
@@ -77,11 +74,13 @@ def api_routes(services: Services) -> APIRouter:
     def roll_back(project_id: int, number: int | None = None) -> int:
         return training.roll_back(services, project_id, number)
 
-    @routes.get("/{project_id}/export")
-    def export(project_id: int) -> StreamingResponse:
-        if store.projects.get(project_id).config is None:
-            raise NotConnected(project_id)
-        return StreamingResponse(csv_pieces(store, services.setup(project_id)), media_type="text/csv")
+    @routes.post("/{project_id}/audit")
+    def start_audit(project_id: int, request: audits.AuditRequest) -> AuditPlan:
+        return audits.start_audit(store, project_id, request)
+
+    @routes.delete("/{project_id}/audit")
+    def cancel_audit(project_id: int) -> bool:
+        return audits.cancel_audit(store, project_id)
 
     return routes
 

@@ -5,15 +5,22 @@ from fastapi.responses import Response
 from aicl.errors import AiclError
 from ml_backend.services import Services
 from ml_backend.web.api import api_routes
+from ml_backend.web.console_routes import add_console
+from ml_backend.web.data import data_routes
 from ml_backend.web.guard import Guard
 from ml_backend.web.protocol import protocol_routes
 from ml_backend.web.refusals import refusal
+from ml_backend.web.sessions import CONSOLE_PATH
 
 
 def create_app(services: Services) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.include_router(protocol_routes(services))
-    app.include_router(api_routes(services))
+    # The console has the same routes under its own path, so that its cookie goes nowhere else on the host.
+    for prefix in ("/api/projects", f"{CONSOLE_PATH}api/projects"):
+        app.include_router(api_routes(services), prefix=prefix)
+        app.include_router(data_routes(services), prefix=prefix)
+    add_console(app, services.environment.secret)
     app.add_middleware(Guard, secret=services.environment.secret)
 
     @app.exception_handler(AiclError)
@@ -24,6 +31,8 @@ def create_app(services: Services) -> FastAPI:
     def explain_without_echo(_request: Request, error: RequestValidationError) -> Response:
         # FastAPI's own reply would repeat the body, which holds Label Studio's token.
         problem = error.errors()[0]
-        return refusal(422, f"The request is malformed at {'.'.join(map(str, problem['loc']))}: {problem['msg']}.")
+        return refusal(
+            422, f"Correct the request's {'.'.join(map(str, problem['loc'][1:])) or 'body'}: {problem['msg']}."
+        )
 
     return app

@@ -11,9 +11,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ml_backend.connection import USER_NAME, webhook_token
 from ml_backend.web.refusals import refusal
+from ml_backend.web.sessions import CONSOLE_PATH, SESSION_COOKIE, is_valid_session
 
 # "Retrieve Predictions" sends every selected task in one request.
-MAX_REQUEST_BYTES = 256 * 2**20
+MAX_REQUEST_BYTES, MAX_LOGIN_BYTES = 256 * 2**20, 4096
+SAME_ORIGIN_HEADER = "X-Aicl-Console"
 
 
 class Guard:
@@ -26,8 +28,10 @@ class Guard:
 
     def _objection(self, request: Request) -> Response | None:
         path, authorization = request.scope["path"], request.headers.get("Authorization", "")
-        if path == "/health":
+        if path in ("/", "/health"):
             return None
+        if path.startswith(CONSOLE_PATH.rstrip("/")):
+            return self._console_objection(request, path)
         request.state.webhook_project = self._webhook_project(authorization) if path == "/webhook" else None
         if request.state.webhook_project is None and not self._has_secret(authorization):
             return refusal(
@@ -35,11 +39,17 @@ class Guard:
                 "The backend's secret is missing or wrong. Run `aicl connect PROJECT_ID`, or choose Basic "
                 f"Authentication with the user name {USER_NAME} and the password that `aicl secret` prints.",
             )
-        if "Transfer-Encoding" in request.headers:
-            return refusal(411, "Send the request with a Content-Length.")
-        if int(request.headers.get("Content-Length", 0)) > MAX_REQUEST_BYTES:
-            return refusal(413, f"The request is larger than {MAX_REQUEST_BYTES >> 20} MB. Select fewer tasks.")
-        return None
+        return _size_objection(request, MAX_REQUEST_BYTES)
+
+    def _console_objection(self, request: Request, path: str) -> Response | None:
+        """Its files and its login are open. A page of another origin cannot send the header, even from this host."""
+        if request.method not in ("GET", "HEAD") and SAME_ORIGIN_HEADER not in request.headers:
+            return refusal(403, "The request does not come from the console's own page.")
+        if not path.startswith(f"{CONSOLE_PATH}api"):
+            return _size_objection(request, MAX_LOGIN_BYTES)
+        if not is_valid_session(self._secret, request.cookies.get(SESSION_COOKIE, "")):
+            return refusal(401, "Log in again.")
+        return _size_objection(request, MAX_REQUEST_BYTES)
 
     def _has_secret(self, authorization: str) -> bool:
         with suppress(ValueError):
@@ -51,3 +61,11 @@ class Guard:
         match = re.fullmatch(r"Bearer (([0-9]{1,18})\.[0-9a-f]+)", authorization)
         genuine = match and hmac.compare_digest(match[1], webhook_token(self._secret, int(match[2])))
         return int(match[2]) if match and genuine else None
+
+
+def _size_objection(request: Request, most: int) -> Response | None:
+    if "Transfer-Encoding" in request.headers:
+        return refusal(411, "Send the request with a Content-Length.")
+    if int(request.headers.get("Content-Length", 0)) > most:
+        return refusal(413, f"The request is larger than {most:,} bytes. Send less at a time.")
+    return None

@@ -14,8 +14,8 @@ MAX_REASON_LENGTH = 600
 def refusal(status: int, message: str) -> JSONResponse:
     # Label Studio shows the phrase as HTML, and a status line takes only printable ASCII.
     reason = re.sub(r"[^ -;=?-~]", "?", message.replace(" > ", " / "))[:MAX_REASON_LENGTH].strip()
-    challenge = {"WWW-Authenticate": 'Basic realm="aicl"'} if status == 401 else {}
-    return JSONResponse({"detail": message}, status, {REASON_HEADER: reason, **challenge})
+    # No Basic challenge goes with a 401: a browser would keep the password and send it with other sites' requests.
+    return JSONResponse({"detail": message}, status, {REASON_HEADER: reason})
 
 
 class ReasonPhraseProtocol(H11Protocol):

@@ -1,13 +1,15 @@
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from ml_backend.demo.local_label_studio import USER, LocalLabelStudio
 from ml_backend.demo.processes import free_port
 from ml_backend.demo.samples import digit_images
 from tests.support.fake_lmm import FakeLmm
 from tests.support.users import Aicl, Project, User
+
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="session")
@@ -59,7 +61,7 @@ def page(label_studio):
     with sync_playwright() as playwright:
         only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[only_loopback])
-        tab = browser.new_page(base_url=label_studio.url, viewport={"width": 1400, "height": 900})
+        tab = browser.new_context(base_url=label_studio.url, viewport={"width": 1400, "height": 900}).new_page()
         tab.goto("/user/login/")
         tab.fill("#email", USER)
         tab.fill("#password", label_studio.password)

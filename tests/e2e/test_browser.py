@@ -7,8 +7,6 @@ from tests.support.users import EVIDENCE_CONFIG, Aicl, Project, chosen, eventual
 
 HOSTILE = '<img src=x onerror="document.title=1"> **bold** [link](/x) $image\n\n<script>document.title=1</script>'
 
-expect.set_options(timeout=30_000)
-
 
 def next_task(page, button):
     with page.expect_response(lambda response: "next_task" in response.url) as served:

@@ -175,7 +175,9 @@ def test_deleted_predictions_come_back_and_a_removed_backend_stops(aicl, manager
     test_request = manager("POST", f"/api/ml/{backend['id']}/predict/test?random=true")
     assert test_request["status"] == 200
     manager("DELETE", f"/api/ml/{backend['id']}")
-    eventually(lambda: aicl("export", project.id) and not aicl.json("status", project.id)["connected"])
+    eventually(
+        lambda: manager("PATCH", f"/api/projects/{project.id}", {}) and not aicl.json("status", project.id)["connected"]
+    )
     assert "no longer connected" in aicl.fails("wait", project.id)
 
 

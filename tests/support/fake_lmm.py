@@ -47,6 +47,7 @@ class Fault:
     kind: str
     """`busy`, `broken`, `bad key`, `no quota`, `no model` or `rejected`."""
     retry_after: float | None = None
+    message: str | None = None
 
 
 def answer(label, confidence=0.9, reasoning="It looks like one."):
@@ -157,6 +158,7 @@ def _write_openai(say):
 
 def _error(provider, fault):
     status, code, message = ERRORS[fault.kind][provider]
+    message = fault.message or message
     if provider == "anthropic":
         return status, {"type": "error", "error": {"type": code, "message": message}}
     if provider == "openai":

@@ -21,7 +21,7 @@ def task(task_id, score, predicted, skipped):
 
 
 def settle(tasks, picks, predictions, everything):
-    writes = [*pick_writes(tasks[:picks], picks), *other_writes(tasks[picks:], ROW_OF, predictions, everything)]
+    writes = [*pick_writes(tasks[:picks], picks), *other_writes(tasks[picks:], ROW_OF, predictions, everything, {})]
     assert len({write.task.id for write in writes}) == len(writes)
     changed = {w.task.id: task(w.task.id, w.score, w.labels, w.task.skipped) for w in writes}
     return [changed.get(one.id, one) for one in tasks], writes

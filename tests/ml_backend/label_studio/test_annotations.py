@@ -24,7 +24,9 @@ def verdict(*annotations):
         "updated_by": 1,
         "completed_by": 1,
     }
-    filled = [usual | {"updated_at": str(number)} | annotation for number, annotation in enumerate(annotations)]
+    filled = [
+        usual | {"id": number, "updated_at": str(number)} | annotation for number, annotation in enumerate(annotations)
+    ]
     return read_verdict({"annotations": filled, "predictions": PREDICTIONS}, CONFIG)
 
 

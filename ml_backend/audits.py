@@ -1,0 +1,162 @@
+"""A project's audits: starting one, what it freezes, and its verdict."""
+
+from collections.abc import Mapping
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, Field
+
+from aicl.audit import Design, design_audit
+from aicl.errors import AiclError
+from aicl.questions import Label
+from ml_backend.label_studio.annotations import Source
+from ml_backend.project_settings import share_or_percentage
+from ml_backend.status import AuditPlan, AuditReport
+from ml_backend.store import Store
+from ml_backend.store.jobs import Lane
+from ml_backend.store.schema import Audit
+from ml_backend.store.tasks import Scope, TaskRow
+
+Share = Annotated[float, BeforeValidator(share_or_percentage)]
+
+
+class AuditRequest(BaseModel):
+    error: Share = Field(0.05, ge=0.001, le=0.5)
+    confidence: Share = Field(0.95, ge=0.5, le=0.9999)
+    max_labels: int | None = Field(None, ge=1, le=100_000)
+    dry_run: bool = False
+
+
+class Frozen(NamedTuple):
+    digest: str | None
+    labels: dict[str, Label]
+    score: float
+
+
+def start_audit(store: Store, project_id: int, request: AuditRequest) -> AuditPlan:
+    """Freeze the pre-annotations as they are published now, and draw the sample."""
+    store.projects.get(project_id)
+    audits = store.audits.of_project(project_id)
+    if audits and audits[-1].outcome is None:
+        raise AiclError(f"An audit is under way. Let experts finish it, or run `aicl certify {project_id} --cancel`.")
+    tasks = [task for task in store.tasks.rows(Scope(project_id)) if task.predicted and not (task.closed or task.error)]
+    if not tasks:
+        raise AiclError("There are no pre-annotations to certify yet. Have the experts spend the budget first.")
+    tasks.sort(key=lambda task: -(task.score or 0))
+    scores = np.array([task.score for task in tasks])
+    looks = sum(audit.outcome is not None and audit.outcome["labelled"] > 0 for audit in audits)
+    design = design_audit(scores, request.error, request.confidence, looks, request.max_labels)
+    chance, usual = design.prospects(scores)
+    if not request.dry_run:
+        candidates = [[task.id, task.digest, task.predicted, task.score] for task in tasks[: design.sets[-1]]]
+        ranks = design.draw(np.random.default_rng()).tolist()
+        store.audits.add(
+            Audit(
+                project_id=project_id,
+                number=len(audits) + 1,
+                confidence=request.confidence,
+                design=vars(design),
+                sample=[[rank, tasks[rank].id] for rank in ranks],
+                candidates=candidates,
+            )
+        )
+        store.jobs.wake(project_id, Lane.SYNC)
+    return AuditPlan(
+        labels=design.labels, candidates=design.sets[-1], of=len(tasks), chance=chance, usually_certified=usual
+    )
+
+
+def cancel_audit(store: Store, project_id: int) -> bool:
+    """Returns whether one was under way. If it had any label, it has used up its share of the risk."""
+    audits = Audits(store, project_id, store.tasks.rows(Scope(project_id)))
+    if audits.running:
+        store.audits.conclude(
+            audits.running, audits.progress(audits.running).model_copy(update={"state": "cancelled"}).model_dump()
+        )
+        store.jobs.wake(project_id, Lane.SYNC)
+    return audits.running is not None
+
+
+class Audits:
+    """What a project's audits mean for its tasks as they are now."""
+
+    def __init__(self, store: Store, project_id: int, tasks: list[TaskRow]) -> None:
+        self._store, self._all = store, store.audits.of_project(project_id)
+        self._tasks = {task.id: task for task in tasks} if self._all else {}
+        self.sampled = {task_id for audit in self._all for _, task_id in audit.sample}
+        """Every task that any audit has drawn. Their labels are extra to the budget."""
+
+    @property
+    def running(self) -> Audit | None:
+        return self._all[-1] if self._all and self._all[-1].outcome is None else None
+
+    def to_label(self) -> list[TaskRow]:
+        """Skipped ones too: another expert may label them before the rest are done."""
+        drawn = (self._tasks.get(task_id) for _, task_id in (self.running.sample if self.running else ()))
+        return [task for task in drawn if task and not task.closed]
+
+    def conclude_if_complete(self) -> None:
+        """The one look at an audit's labels."""
+        audit = self.running
+        if audit is None or any(not task.skipped for task in self.to_label()):
+            return
+        frozen = self._frozen(audit, Design(**audit.design).sets[-1])
+        judged = [(self._tasks.get(task_id), frozen[task_id]) for _, task_id in audit.sample]
+        blind = [
+            task is not None and task.source == Source.EXPERT and task.digest == was.digest for task, was in judged
+        ]
+        agree = [task is not None and was.labels.items() <= task.labels.items() for task, was in judged]
+        wrong, ranks = ~(np.array(blind) & agree), np.array([rank for rank, _ in audit.sample])
+        size = Design(**audit.design).certified(ranks, wrong)
+        verdict = {
+            "state": "certified" if size else "failed",
+            "wrong": int(wrong.sum()),
+            "unjudged": blind.count(False),
+            "passed": size,
+            "certified": size - int((ranks < size).sum()),
+        }
+        audit.outcome = self.progress(audit).model_copy(update=verdict).model_dump()
+        self._store.audits.conclude(audit, audit.outcome)
+
+    def certified(self) -> dict[int, Frozen]:
+        """By the latest audit that passed. A task whose image has changed since is left out."""
+        audit = self._in_force
+        if audit is None or audit.outcome is None:
+            return {}
+        drawn = {task_id for _, task_id in audit.sample}
+        return self._unchanged(
+            {i: was for i, was in self._frozen(audit, audit.outcome["passed"]).items() if i not in drawn}
+        )
+
+    def frozen(self) -> dict[int, Frozen]:
+        """The pre-annotations that must not change: those that are certified, or may be about to be."""
+        pending = self._frozen(self.running, self.running.design["sets"][-1]) if self.running else {}
+        return self.certified() | self._unchanged(pending)
+
+    def reports(self) -> list[AuditReport]:
+        """The certificate in force, and the latest audit if that is another."""
+        shown = dict.fromkeys(filter(None, [self._in_force, *self._all[-1:]]))
+        return [AuditReport.model_validate(audit.outcome) if audit.outcome else self.progress(audit) for audit in shown]
+
+    def progress(self, audit: Audit) -> AuditReport:
+        labelled = sum(task_id in self._tasks and bool(self._tasks[task_id].labels) for _, task_id in audit.sample)
+        return AuditReport(
+            number=audit.number,
+            error=audit.design["error"],
+            confidence=audit.confidence,
+            labelled=labelled,
+            size=len(audit.sample),
+        )
+
+    @property
+    def _in_force(self) -> Audit | None:
+        return next((audit for audit in reversed(self._all) if audit.outcome and audit.outcome["passed"]), None)
+
+    def _frozen(self, audit: Audit, count: int) -> dict[int, Frozen]:
+        return {
+            task_id: Frozen(digest, {name: tuple(label) for name, label in labels.items()}, score)
+            for task_id, digest, labels, score in self._store.audits.candidates(audit)[:count]
+        }
+
+    def _unchanged(self, frozen: Mapping[int, Frozen]) -> dict[int, Frozen]:
+        return {i: was for i, was in frozen.items() if i in self._tasks and self._tasks[i].digest == was.digest}

@@ -1,0 +1,103 @@
+"""The commands that move labels out of a project and into it."""
+
+import sys
+import tempfile
+from pathlib import Path
+from typing import Annotated
+from zipfile import ZipFile
+
+import typer
+
+from aicl.errors import AiclError
+from ml_backend.cli.arguments import AsJson, ProjectId
+from ml_backend.cli.backend import Backend
+from ml_backend.cli.display import console, plain, progress_bar
+from ml_backend.status import Loading
+
+app = typer.Typer()
+
+EXTENSIONS = ("csv", "jsonl", "parquet", "json", "zip")
+MOST_ROWS_NAMED = 10
+
+
+@app.command()
+def export(
+    project_id: ProjectId,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            help="A .csv, .jsonl, .parquet or Label Studio .json file. Default: CSV on standard output.",
+        ),
+    ] = None,
+    folders: Annotated[
+        bool, typer.Option("--folders", help="Make --output a folder of images for each class.")
+    ] = False,
+    min_score: Annotated[str | None, typer.Option(metavar="SCORE", help="People's labels score 1.")] = None,
+    max_score: Annotated[str | None, typer.Option(metavar="SCORE")] = None,
+    source: Annotated[
+        list[str] | None, typer.Option(help="expert, reviewed, model or none. Repeat it for several.")
+    ] = None,
+    certified: Annotated[bool | None, typer.Option("--certified/--uncertified", show_default=False)] = None,
+) -> None:
+    """Write each task's label, score and source, with its data."""
+    kind = "zip" if folders else output.suffix.lower().lstrip(".") if output else "csv"
+    if folders and (output is None or (output.exists() and (output.is_file() or any(output.iterdir())))):
+        raise AiclError("With --folders, give --output a folder that is new or empty.")
+    if kind not in EXTENSIONS or (output and not folders and output.is_dir()):
+        raise AiclError(f"Give --output a file name that ends in .{', .'.join(EXTENSIONS)}, or add --folders.")
+    sources = [name.strip().lower() for names in source or [] for name in names.split(",")]
+    filters = {"min_score": min_score, "max_score": max_score, "source": sources, "certified": certified}
+    backend = Backend()
+    backend.catch_up(project_id)
+    params = {name: value for name, value in filters.items() if value is not None}
+    with backend.stream("GET", f"/{project_id}/export/{kind}", params=params) as reply:
+        if output is None:
+            reply.encoding = "utf-8-sig"
+            sys.stdout.buffer.writelines(text.encode() for text in reply.iter_text())
+            return
+        try:
+            # Beside the target, so that it can be put in place in one step.
+            with tempfile.TemporaryDirectory(prefix=".aicl-", dir=output.resolve().parent) as scratch:
+                with (made := Path(scratch, "download")).open("wb") as file:
+                    file.writelines(reply.iter_bytes())
+                if folders:
+                    with ZipFile(made) as archive:
+                        (made := Path(scratch, "folders")).mkdir()
+                        archive.extractall(made)
+                made.replace(output.resolve())
+        except OSError as error:
+            raise AiclError(f"Cannot write {output}: {error.strerror}.") from None
+    print(f"Wrote {output}.")
+
+
+@app.command()
+def load(
+    project_id: ProjectId,
+    table: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A CSV with the columns image and label.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only report what would be loaded.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Add labels that people have already given, matched to the tasks by file name."""
+    backend = Backend()
+    backend.catch_up(project_id)
+    options = {"params": {"name": table.name, "dry_run": dry_run}, "headers": {"Content-Type": "text/csv"}}
+    ticket = backend.call("POST", f"/{project_id}/labels", content=table.read_bytes() or b"\n", **options)
+    with progress_bar() as show:
+        for result in backend.follow(project_id, "load", ticket):
+            report = Loading.model_validate(result)
+            show("Loading", report.loaded, report.total)
+    if as_json:
+        print(report.model_dump_json(indent=2))
+        return
+    print(
+        f"{'Would load' if dry_run else 'Loaded'} {report.total:,} labels; {report.already_there:,} were there already."
+    )
+    for cause, rows in report.left_out.items():
+        more = [f"  and {len(rows) - MOST_ROWS_NAMED:,} more, which --json lists"] * (len(rows) > MOST_ROWS_NAMED)
+        console.print(
+            plain(f"Left out, {cause}:", "yellow"),
+            *map(plain, [*(f"  {row}" for row in rows[:MOST_ROWS_NAMED]), *more]),
+            sep="\n",
+        )

@@ -1,0 +1,1 @@
+"""Taking a project's labels out, people's and ours."""

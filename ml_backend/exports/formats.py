@@ -1,0 +1,126 @@
+"""Writing rows to a file. No format holds more than a batch of them in memory."""
+
+import csv
+import io
+import json
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import IO, Any
+
+from aicl.tables import LABEL_SEPARATOR
+from ml_backend.exports.rows import Row
+from ml_backend.label_studio.annotations import Source
+from ml_backend.label_studio.client import Json
+from ml_backend.label_studio.config import LabellingConfig
+
+ROWS_PER_BATCH = 5000
+# A lone sign and a plain number are safe, and are common names for classes.
+FORMULA = re.compile(r"(?![+-][\d.]*\Z)\s*[=+\-@]|[\t\r]")
+
+Writer = Callable[[Iterable[Row], LabellingConfig, IO[bytes]], None]
+
+
+def write_csv(rows: Iterable[Row], config: LabellingConfig, file: IO[bytes]) -> None:
+    # Without the byte-order mark, Excel reads the file in the local code page.
+    text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace", newline="")
+    with _spooled(rows, config) as (kinds, records):
+        writer = csv.writer(text)
+        writer.writerow(map(_cell, kinds))
+        writer.writerows([_cell(record.get(name)) for name in kinds] for record in records)
+    text.detach()
+
+
+def write_json_lines(rows: Iterable[Row], config: LabellingConfig, file: IO[bytes]) -> None:
+    file.writelines(f"{json.dumps(_record(row, config))}\n".encode() for row in rows)
+
+
+def write_parquet(rows: Iterable[Row], config: LabellingConfig, file: IO[bytes]) -> None:
+    """A data field whose values are not all of one plain kind is written as text."""
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetWriter
+
+    plain = {
+        frozenset({bool}): pa.bool_(),
+        frozenset({int}): pa.int64(),
+        frozenset({float}): pa.float64(),
+        frozenset({int, float}): pa.float64(),
+    }
+    with _spooled(rows, config) as (kinds, records):
+        types = {name: plain.get(frozenset(found - {type(None)})) for name, found in kinds.items()}
+        schema = pa.schema([(name, kind or pa.string()) for name, kind in types.items()])
+        with ParquetWriter(file, schema) as writer:
+            while batch := list(islice(records, ROWS_PER_BATCH)):
+                columns = {
+                    name: [r.get(name) if kind else _text(r.get(name)) for r in batch] for name, kind in types.items()
+                }
+                writer.write_table(pa.table(columns, schema))
+
+
+def write_label_studio_json(rows: Iterable[Row], config: LabellingConfig, file: IO[bytes]) -> None:
+    """Tasks to import: people's labels as annotations, and ours as predictions."""
+    file.write(b"[")
+    for number, row in enumerate(rows):
+        task: Json = {
+            "data": row.data,
+            "meta": {"task_id": row.task_id, "source": row.source, "certified": row.certified},
+        }
+        result = config.result(row.labels)
+        if row.source is Source.MODEL:
+            task["predictions"] = [{"result": result, "score": row.score, "model_version": row.model_version}]
+        elif row.source is not Source.NONE:
+            reviewed = [{**item, "origin": "prediction"} for item in result]
+            task["annotations"] = [
+                {"result": reviewed if row.source is Source.REVIEWED else config.persons_result(row.labels)}
+            ]
+        file.write(f"{',' * bool(number)}\n{json.dumps(task)}".encode())
+    file.write(b"\n]\n")
+
+
+WRITERS: dict[str, Writer] = {
+    "csv": write_csv,
+    "jsonl": write_json_lines,
+    "parquet": write_parquet,
+    "json": write_label_studio_json,
+}
+
+
+def _record(row: Row, config: LabellingConfig) -> Json:
+    """A data field that has the name of one of our columns gets `data:` in front."""
+    labels = {
+        column: LABEL_SEPARATOR.join(row.labels[question.name]) if question.name in row.labels else None
+        for column, question in config.label_columns.items()
+    }
+    record: Json = {"task_id": row.task_id, "image": row.image, **labels}
+    record |= {"score": row.score, "source": row.source, "certified": row.certified, "model_version": row.model_version}
+    data = {name: value for name, value in row.data.items() if name != config.image_field}
+    return record | {
+        f"data:{name}" if name in record or name.startswith("data:") else name: data[name] for name in data
+    }
+
+
+@contextmanager
+def _spooled(rows: Iterable[Row], config: LabellingConfig) -> Iterator[tuple[dict[str, set[type]], Iterator[Json]]]:
+    """The kinds of value in each column, which only the last row settles, and then the records."""
+    empty = _record(Row(0, "", {}, 0.0, Source.NONE, False, None, {}), config)
+    kinds = {name: {type(value)} for name, value in empty.items()}
+    with tempfile.TemporaryFile("w+") as spool:
+        for record in (_record(row, config) for row in rows):
+            for name, value in record.items():
+                too_long = isinstance(value, int) and abs(value) >= 2**53
+                kinds.setdefault(name, set()).add(str if too_long else type(value))
+            print(json.dumps(record), file=spool)
+        spool.seek(0)
+        yield kinds, map(json.loads, spool)
+
+
+def _text(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _cell(value: Any) -> str:
+    """Such that no spreadsheet runs it as a formula."""
+    text = _text(value) or ""
+    return f"'{text}" if isinstance(value, str) and FORMULA.match(text) else text

@@ -1,0 +1,40 @@
+"""What the backend tells a manager about the quality of a project's labels and about its data."""
+
+from pydantic import BaseModel
+
+from ml_backend.status import Accuracy
+
+
+class Finding(BaseModel):
+    tasks: list[int]
+    note: str
+
+
+class ClassCount(BaseModel):
+    name: str
+    people: int
+    model: int
+
+
+class Confusion(BaseModel):
+    labelled: str
+    voted: str
+    count: int
+
+
+class Insights(BaseModel):
+    accuracy: Accuracy | None
+    """An estimate for the pre-annotations."""
+    curve: list[tuple[int, float]]
+    """The vote's estimated accuracy against the number of labels."""
+    advice: str
+    classes: list[ClassCount]
+    confusions: list[Confusion]
+    reviewed: int
+    changed: int
+    """Of the reviewed pre-annotations."""
+    suspects: list[Finding]
+    disputed: list[Finding]
+    duplicates: list[Finding]
+    duplicate_tasks: int
+    outliers: list[Finding]

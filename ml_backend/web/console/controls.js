@@ -1,0 +1,88 @@
+import { send } from "./backend.js";
+import { $, count, dollars, el, fill, onSubmit, percent, render, table } from "./dom.js";
+
+export function setUpControls(project) {
+  const save = async (changes) => (await project.call("PATCH", "/settings", changes), "Saved.");
+
+  onSubmit($("#retry"), async () => (await project.call("POST", "/retry"), "Trying again."));
+  onSubmit($("#budget"), (button, { budget }) => save(button.name === "now" ? { preannotate_now: true } : { budget: budget.value.trim() || null }));
+  onSubmit($("#descriptions"), () => {
+    const edited = [...$("#descriptions").querySelectorAll("input")].filter((input) => input.value !== input.defaultValue);
+    return save({ descriptions: Object.fromEntries(edited.map((input) => [input.dataset.name, input.value.trim()])) });
+  });
+
+  onSubmit($("#lmm"), async (button, { share, spend_cap, request_cap }) => {
+    if (button.name !== "dry") return save({ lmm_share: share.value / 100, spend_cap: spend_cap.value, request_cap: request_cap.value });
+    await project.catchUp();
+    const { model, checks, tasks, price, prompt } = await project.run("dry_run", "/dry-run");
+    const cost = price === null ? "at an unknown price" : `for about ${dollars(price)}`;
+    return [`${count(checks + tasks)} requests to ${model}, ${cost}. Nothing was sent.`, prompt.length > 0 && el("pre", {}, prompt.join("\n"))];
+  });
+
+  onSubmit($("#certify"), async ({ name }, { error, confidence }) => {
+    if (name === "cancel") return await project.call("DELETE", "/audit"), "Cancelled.";
+    await project.catchUp(true);
+    const request = { error: error.value / 100, confidence: confidence.value / 100, dry_run: name === "plan" };
+    return (await project.call("POST", "/audit", request)).summary;
+  });
+
+  onSubmit($("#train"), async ({ name, value }, { depth }) => {
+    if (name === "cancel") return await project.call("DELETE", "/training"), "Cancelling.";
+    if (name === "use") return `Version ${await project.call("POST", `/rollback?number=${value}`)} is in use.`;
+    await project.catchUp();
+    const { version, repeated } = await project.run("train", `/training${depth.value && `?depth=${depth.value}`}`);
+    if (repeated) return `These examples have been trained on already, as version ${version.number}.`;
+    return `Version ${version.number} ${version.accepted ? "is no worse, and is now in use" : "is worse, and is not used"}.`;
+  });
+
+  onSubmit($("#export"), async (_, { kind, source, min_score, certified }) => {
+    const filters = [
+      ...source.value.split(",").map((name) => ["source", name]),
+      ["min_score", min_score.value],
+      ["certified", certified.checked],
+    ];
+    await project.catchUp();
+    const reply = await send("GET", `${project.path}/export/${kind.value}?${new URLSearchParams(filters.filter(([, value]) => value))}`);
+    const link = el("a", { href: URL.createObjectURL(await reply.blob()), download: `project-${project.id}.${kind.value}` });
+    link.click();
+    URL.revokeObjectURL(link.href);
+    return `Downloaded ${link.download}.`;
+  });
+
+  onSubmit($("#load"), async (_, { table: { files: [file] } }) => {
+    await project.catchUp();
+    const { loaded, already_there, left_out } = await project.run("load", `/labels?name=${encodeURIComponent(file.name)}`, file);
+    const causes = Object.entries(left_out).map(([cause, rows]) => `Left out, ${cause}:\n${rows.join("\n")}`);
+    return [`Loaded ${count(loaded)} labels; ${count(already_there)} were there already.`, causes.length > 0 && el("pre", {}, causes.join("\n\n"))];
+  });
+}
+
+/** A field that someone has edited keeps what they typed, since only its default changes. */
+export function showControls(status, settings, classes, versions) {
+  const { budget } = $("#budget").elements, { share, spend_cap, request_cap } = $("#lmm").elements;
+  budget.defaultValue = settings.budget ?? "";
+  share.defaultValue = +(100 * settings.lmm_share).toFixed(4);
+  spend_cap.defaultValue = settings.spend_cap;
+  request_cap.defaultValue = settings.request_cap;
+  request_cap.parentElement.hidden = status.lmm?.request_cap == null;
+  spend_cap.parentElement.hidden = !request_cap.parentElement.hidden;
+  fill($("#lmm .hint"), status.lmm
+    ? `The least certain share of the tasks goes to ${status.lmm.model}.`
+    : "No LMM is set on the server, so no image leaves it. A dry run prices Gemini.");
+  $("#budget").elements.now.hidden = status.preannotation.started;
+
+  const auditing = status.audits.at(-1)?.state === "running", { plan, start, cancel } = $("#certify").elements;
+  [plan.hidden, start.hidden, cancel.hidden] = [auditing, auditing, !auditing];
+  $("#train").elements.cancel.hidden = !status.jobs.train?.busy;
+
+  render($("#descriptions .scroll"), classes, () => classes.map(([name, value]) => el("label", {}, name, el("input", { "data-name": name, value }))));
+  render($("#versions"), [versions, status.encoder_version ?? 0], ([, inUse]) => {
+    const use = (number) => (number === inUse ? "in use" : el("button", { name: "use", value: number, class: "quiet" }, "Use"));
+    const rows = versions.map(({ number, depth, before, after, accepted }) => [
+      `${number} ${depth}`,
+      ...["vote", "nearest"].map((name) => `${percent(before[name])} → ${percent(after[name])}`),
+      accepted ? use(number) : "rejected",
+    ]);
+    return [rows.length > 0 && table(["Version", "Vote", "Nearest", ""], [["0 pretrained", "", "", use(0)], ...rows])];
+  });
+}

@@ -1,0 +1,54 @@
+// Every string reaches the page as a text node or an attribute, so no class name or model's words can become markup.
+
+export const $ = (selector) => document.querySelector(selector);
+
+export function el(tag, attributes = {}, ...children) {
+  const isSvg = ["svg", "line", "polyline", "circle", "text"].includes(tag);
+  const element = isSvg ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+  const { style, ...others } = attributes;
+  Object.assign(element.style, style);
+  for (const [name, value] of Object.entries(others)) element.setAttribute(name, value);
+  return fill(element, ...children);
+}
+
+export function fill(element, ...children) {
+  element.replaceChildren(...children.flat().filter((child) => child || child === 0));
+  return element;
+}
+
+const shown = new WeakMap();
+
+/** Redraw only when the data has changed, so that polling keeps selections, focus and scroll positions. */
+export function render(element, data, draw) {
+  const key = JSON.stringify(data);
+  if (shown.get(element) !== key) fill(element, ...draw(data));
+  shown.set(element, key);
+}
+
+/** Run `action(button, fields)` on submit, and show what it returns or throws beside the form. */
+export function onSubmit(form, action) {
+  const output = form.querySelector("output");
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    const button = event.submitter;
+    button.disabled = true;
+    fill(output, el("span", { class: "hint" }, "Working…"));
+    try {
+      fill(output, await action(button, form.elements));
+    } catch (error) {
+      fill(output, el("span", { class: "error", role: "alert" }, error.message));
+    }
+    button.disabled = false;
+  });
+}
+
+export const count = (number) => number.toLocaleString("en");
+export const percent = (share) => `${Math.round(100 * share)}%`;
+export const dollars = (amount) => `US$${amount.toFixed(amount > 0 && amount < 0.1 ? 4 : 2)}`;
+export const hint = (text) => el("p", { class: "hint" }, text);
+export const bar = (...shares) => el("div", { class: "bar" }, shares.map((s) => el("i", { style: { width: `${100 * s}%` } })));
+
+export function table(headings, rows) {
+  const row = (tag, cells) => el("tr", {}, cells.map((cell) => el(tag, {}, cell)));
+  return el("table", {}, row("th", headings), rows.map((cells) => row("td", cells)));
+}

@@ -1,0 +1,88 @@
+"""The manager's routes for looking at a project's data, and for moving labels in and out."""
+
+import tempfile
+from base64 import b64encode
+from contextlib import ExitStack
+from functools import partial
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Body, Query
+from fastapi.responses import Response, StreamingResponse
+from starlette.background import BackgroundTask
+
+from aicl.errors import AiclError
+from aicl.images import anonymous_jpeg
+from ml_backend.exports.folders import write_class_folders
+from ml_backend.exports.formats import WRITERS
+from ml_backend.exports.rows import Filters, export_rows
+from ml_backend.insights import Insights
+from ml_backend.label_studio.client import Json
+from ml_backend.services import Services
+from ml_backend.store.jobs import Lane
+
+THUMBNAIL_SIDE, PIECE_BYTES, MAX_TABLE_BYTES = 160, 2**20, 50 * 2**20
+
+
+def data_routes(services: Services) -> APIRouter:
+    routes, store = APIRouter(), services.store
+
+    @routes.get("/{project_id}/outline")
+    def outline(project_id: int) -> Json:
+        """Where the project is in Label Studio, and its classes with their descriptions."""
+        questions = services.setup(project_id).config.questions
+        classes = {name: question.descriptions.get(name, "") for question in questions for name in question.classes}
+        return {"url": f"{services.label_studio.url}/projects/{project_id}/data", "classes": list(classes.items())}
+
+    @routes.post("/{project_id}/insights")
+    def work_out_insights(project_id: int) -> int:
+        return store.jobs.start(store.projects.get(project_id).id, Lane.INSIGHTS, {})
+
+    @routes.get("/{project_id}/insights")
+    def latest_insights(project_id: int) -> Insights | None:
+        report = store.insights.report(project_id)
+        return Insights.model_validate(report) if report else None
+
+    @routes.get("/{project_id}/map")
+    def latest_map(project_id: int) -> Response:
+        return Response(store.insights.points(project_id) or "null", media_type="application/json")
+
+    @routes.get("/{project_id}/thumbnails/{task_id}")
+    def thumbnail(project_id: int, task_id: int) -> Response:
+        task = store.tasks.whole([task_id]).get(task_id)
+        if task is None or task.project_id != project_id:
+            raise AiclError(f"Project {project_id} has no task {task_id}.")
+        jpeg = anonymous_jpeg(services.downloader.fetch(task_id, task.address), THUMBNAIL_SIDE)
+        return Response(jpeg, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=3600"})
+
+    @routes.get("/{project_id}/export/{kind}")
+    def export(
+        project_id: int, kind: Literal["csv", "jsonl", "parquet", "json", "zip"], filters: Annotated[Filters, Query()]
+    ) -> Response:
+        """Written to a nameless file first, so that a failure is an error and never a short download."""
+        setup = services.setup(project_id)
+        write = partial(write_class_folders, services.downloader) if kind == "zip" else WRITERS[kind]
+        with ExitStack() as unless_written:
+            file = unless_written.enter_context(tempfile.TemporaryFile(dir=services.environment.data_folder))
+            write(export_rows(services, setup, filters), setup.config, file)
+            unless_written.pop_all()
+        headers = {
+            "Content-Length": str(file.tell()),
+            "Content-Disposition": f"attachment; filename=project-{project_id}.{kind}",
+        }
+        file.seek(0)
+        pieces = iter(partial(file.read, PIECE_BYTES), b"")
+        return StreamingResponse(pieces, 200, headers, "application/octet-stream", BackgroundTask(file.close))
+
+    @routes.post("/{project_id}/labels")
+    def load_labels(
+        project_id: int, table: Annotated[bytes, Body()], name: str = "The file", dry_run: bool = False
+    ) -> int:
+        if len(table) > MAX_TABLE_BYTES:
+            raise AiclError(f"{name} is larger than {MAX_TABLE_BYTES >> 20} MB. Split it.")
+        if store.jobs.is_busy(store.projects.get(project_id).id, Lane.LOAD):
+            raise AiclError("Another table is being loaded into this project. Wait for it.")
+        return store.jobs.start(
+            project_id, Lane.LOAD, {"name": name, "content": b64encode(table).decode(), "dry_run": dry_run}
+        )
+
+    return routes
