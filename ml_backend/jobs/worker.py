@@ -36,14 +36,14 @@ HANDLERS = {
 }
 POLL_SECONDS, NOT_YET_SECONDS, TIMER_SECONDS, LONGEST_RETRY_DELAY = 0.05, 2, 120, 60
 NICENESS = 5
-HEAVY_LANES = (Lane.EMBED, Lane.TRAIN, Lane.INSIGHTS)
+TORCH_LANES = (Lane.EMBED, Lane.TRAIN)
 
 
 class Worker:
     def __init__(self, services: Services) -> None:
         self._services, self._store = services, services.store
         self._threads = {
-            lane: ThreadPoolExecutor(count, lane, _step_back, (lane,)) for lane, (_, count) in HANDLERS.items()
+            lane: ThreadPoolExecutor(count, lane, _prepare_thread, (lane,)) for lane, (_, count) in HANDLERS.items()
         }
         self._running: dict[Future[None], Lane] = {}
         self._handlers: dict[Lane, Callable[[Job], None]] = {}
@@ -125,9 +125,12 @@ class Worker:
             )
 
 
-def _step_back(lane: Lane) -> None:
-    """Let picks and pre-annotations have the processor first. Only Linux sets this for a single thread."""
-    if lane in HEAVY_LANES and sys.platform == "linux":
+def _prepare_thread(lane: Lane) -> None:
+    if lane not in TORCH_LANES:
+        # scikit-learn's threads spin while they wait for each other, which is slower than one whenever a core is busy.
+        threadpool_limits(1, user_api="openmp")
+    # Picks and pre-annotations get the processor first. Only Linux sets this for a single thread.
+    if lane in (*TORCH_LANES, Lane.INSIGHTS) and sys.platform == "linux":
         os.nice(NICENESS)
 
 
