@@ -38,7 +38,7 @@ class Trial:
         self.project.upload(files, Path(rows[0]["image"]).suffix)
         aicl("connect", self.project.id, "--budget", BUDGET, "--lmm-share", 0)
         aicl.wait(self.project)
-        self.labelled = self.project.label_picks(BUDGET, pace=0.25)
+        self.labelled = self.project.label_picks(BUDGET)
 
     def simulate(self, right, seed):
         """An LMM that is right that often, independently of the vote, and always states 0.95."""

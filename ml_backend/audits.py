@@ -39,7 +39,9 @@ def start_audit(store: Store, project_id: int, request: AuditRequest) -> AuditPl
     audits = store.audits.of_project(project_id)
     if audits and audits[-1].outcome is None:
         raise AiclError(f"An audit is under way. Let experts finish it, or run `aicl certify {project_id} --cancel`.")
-    tasks = [task for task in store.tasks.rows(Scope(project_id)) if task.predicted and not (task.closed or task.error)]
+    # A task that was skipped before may never be served again, and would count as wrong if it were drawn.
+    rows = store.tasks.rows(Scope(project_id))
+    tasks = [task for task in rows if task.predicted and not (task.closed or task.skipped or task.error)]
     if not tasks:
         raise AiclError("There are no pre-annotations to certify yet. Have the experts spend the budget first.")
     tasks.sort(key=lambda task: -(task.score or 0))

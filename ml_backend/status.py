@@ -87,6 +87,12 @@ class Version(BaseModel):
     seconds: float
 
 
+class Versions(BaseModel):
+    in_use: int
+    """0 is the pretrained encoder."""
+    versions: list[Version]
+
+
 class Training(BaseModel):
     stage: str = "waiting"
     done: int = 0

@@ -3,7 +3,7 @@
 from aicl.errors import AiclError
 from aicl.strategies import Depth
 from ml_backend.services import Services
-from ml_backend.status import Version
+from ml_backend.status import Version, Versions
 from ml_backend.store.jobs import Lane
 
 # Triggers come in bursts, and the label that caused one has yet to be read.
@@ -20,21 +20,23 @@ def request_training(
     return store.jobs.start(project_id, Lane.TRAIN, {"depth": depth}, delay)
 
 
-def versions(services: Services, project_id: int) -> list[Version]:
+def versions(services: Services, project_id: int) -> Versions:
     """Those made from the project's present encoder, oldest first."""
-    base = services.setup(project_id).encoder.key
-    made = services.store.versions.of_project(project_id).values()
-    return [Version.model_validate(version.summary) for version in made if version.base == base]
+    setup, made = services.setup(project_id), services.store.versions.of_project(project_id).values()
+    return Versions(
+        in_use=setup.version.number if setup.version else 0,
+        versions=[Version.model_validate(version.summary) for version in made if version.base == setup.encoder.key],
+    )
 
 
 def roll_back(services: Services, project_id: int, number: int | None) -> int:
     """Use that version, or else the one before the present. 0 is the pretrained encoder. Returns the number."""
-    usable = [0, *(version.number for version in versions(services, project_id) if version.accepted)]
-    present = services.setup(project_id).version
+    listed = versions(services, project_id)
+    usable = [0, *(version.number for version in listed.versions if version.accepted)]
     if number is None:
-        if present is None:
+        if not listed.in_use:
             raise AiclError("The pretrained encoder is in use, so there is nothing to roll back.")
-        number = max(earlier for earlier in usable if earlier < present.number)
+        number = max(earlier for earlier in usable if earlier < listed.in_use)
     if number not in usable:
         raise AiclError(f"Version {number} does not exist or was rejected. Choose from {', '.join(map(str, usable))}.")
     services.store.projects.update(project_id, encoder_version=number or None)

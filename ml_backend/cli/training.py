@@ -1,6 +1,5 @@
 """The commands about retraining."""
 
-import json
 from typing import Annotated
 
 import typer
@@ -9,7 +8,7 @@ from aicl.strategies import Depth
 from ml_backend.cli.arguments import AsJson, ProjectId
 from ml_backend.cli.backend import Backend
 from ml_backend.cli.display import console, progress_bar, version_outcome, versions_view
-from ml_backend.status import Training, Version
+from ml_backend.status import Training, Versions
 
 app = typer.Typer()
 
@@ -47,11 +46,11 @@ def versions(project_id: ProjectId, as_json: AsJson = False) -> None:
     """List the project's encoders, each with its held-out accuracy beside that of the one it was to replace."""
     backend = Backend()
     backend.catch_up(project_id)
-    found, in_use = backend.call("GET", f"/{project_id}/versions"), backend.status(project_id).encoder_version or 0
+    listed = Versions.model_validate(backend.call("GET", f"/{project_id}/versions"))
     if as_json:
-        print(json.dumps({"in_use": in_use, "versions": found}, indent=2))
+        print(listed.model_dump_json(indent=2))
     else:
-        console.print(versions_view([Version.model_validate(version) for version in found], in_use))
+        console.print(versions_view(listed.versions, listed.in_use))
 
 
 @app.command()

@@ -7,7 +7,7 @@ from ml_backend import audits, connection, training
 from ml_backend.label_studio.client import Json
 from ml_backend.project_settings import ProjectSettings
 from ml_backend.services import Services
-from ml_backend.status import RECURRING_LANES, AuditPlan, Job, Status, Version
+from ml_backend.status import RECURRING_LANES, AuditPlan, Job, Status, Versions
 from ml_backend.store import Store
 from ml_backend.store.jobs import Lane
 
@@ -67,7 +67,7 @@ def api_routes(services: Services) -> APIRouter:
         return busy
 
     @routes.get("/{project_id}/versions")
-    def versions(project_id: int) -> list[Version]:
+    def versions(project_id: int) -> Versions:
         return training.versions(services, project_id)
 
     @routes.post("/{project_id}/rollback")

@@ -25,6 +25,7 @@ def test_a_blind_audit_certifies_labels_that_then_stay_as_they_were(aicl, manage
     plan = aicl.json("certify", project.id, *BOUND, "--dry-run")
     before = project.preannotations()
     assert len(before) == 120
+    project.agree_with_the_preannotations()
 
     assert aicl.json("certify", project.id, *BOUND) == plan
     assert "under way" in aicl.fails("certify", project.id, *BOUND)

@@ -89,6 +89,8 @@ def test_setting_a_budget_retraining_certifying_and_exporting(aicl, manager, con
     press(page, "Retrain", "train", "Version 1 is no worse")
     press(page, "Use", "train", "Version 0 is in use")
 
+    aicl.wait(project)
+    project.agree_with_the_preannotations()
     page.get_by_label("At most wrong").fill("20")
     page.get_by_label("Confidence").fill("80")
     press(page, "Start audit", "certify", "The audit takes 20 extra expert labels")

@@ -8,10 +8,6 @@ from ml_backend.label_studio.client import LabelStudio
 from tests.support.users import Aicl, Project, choice, chosen, eventually
 
 
-def open_picks(project, labelled=()):
-    return {task for task, p in project.predictions().items() if p["score"] < 0.01 and task not in labelled}
-
-
 def test_from_connecting_to_export(aicl, project, digits, tmp_path):
     aicl("connect", project.id, "--budget", 30)
     project.upload(digits[:200])
@@ -58,7 +54,7 @@ def test_importing_first_with_labels_that_count_towards_the_default_budget(aicl,
     labelled += project.label_picks(6)
     aicl.wait(project)
     assert len(project.preannotations(labelled)) == 102
-    assert not open_picks(project, labelled)
+    assert not project.open_picks()
 
 
 def test_two_experts_never_run_out_or_pass_the_budget(aicl, manager, project, digits):
@@ -87,15 +83,15 @@ def test_skipped_and_deleted_picks_are_replaced(aicl, manager, project, digits):
     aicl("connect", project.id, "--budget", 6)
     project.upload(digits[:60])
     aicl.wait(project)
-    picks = open_picks(project)
+    picks = project.open_picks()
     skipped = project.next()["id"]
     project.submit(skipped, [], was_cancelled=True)
     deleted = project.next()["id"]
     manager("DELETE", f"/api/tasks/{deleted}")
     del project.truth[deleted]
 
-    eventually(lambda: len(now := open_picks(project)) == 6 and skipped not in now)
-    assert picks - {skipped, deleted} < open_picks(project)
+    eventually(lambda: len(now := project.open_picks()) == 6 and skipped not in now)
+    assert picks - {skipped, deleted} < project.open_picks()
     labelled = project.label_picks(6)
     aicl.wait(project)
     assert project.preannotations(labelled).keys() == project.truth.keys() - labelled.keys()
@@ -108,7 +104,7 @@ def test_picks_are_chosen_again_when_more_arrives(aicl, project, digits):
     opened = project.next()
     project.upload([digit for digit in digits[:150] if digit[1] not in "01"])
     aicl.wait(project)
-    assert len({project.truth[task] for task in open_picks(project)}) >= 7
+    assert len({project.truth[task] for task in project.open_picks()}) >= 7
     project.submit(opened["id"], parent=opened["predictions"][0]["id"])
     assert aicl.wait(project)["labelling"]["labelled"] == 1
 
@@ -147,7 +143,7 @@ def test_the_managers_word_and_bulk_accepted_predictions(aicl, manager, project,
     aicl.wait(project)
     labelled = project.label_picks(5)
     aicl("preannotate", project.id)
-    blank = open_picks(project, labelled)
+    blank = project.open_picks()
     assert blank
     assert len(project.preannotations(labelled)) + len(blank) == 75
 

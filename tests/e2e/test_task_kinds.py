@@ -100,7 +100,7 @@ def test_from_picks_to_export(aicl_with_gemini, gemini, manager, kind):
     tasks = [{"image": f"data:image/png;base64,{b64encode(s.image).decode()}", "question": s.question} for s in SCENES]
     project.import_tasks(tasks, SCENES)
     aicl.wait(project)
-    labelled = project.label_picks(BUDGET, pace=0.2, result_for=kind.result)
+    labelled = project.label_picks(BUDGET, result_for=kind.result)
 
     def share_right():
         status, rows = aicl.wait(project), aicl.exported(project)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import httpx
 
+from aicl.selection import LEAST_LEAD
 from label_config import template
 from ml_backend.demo.processes import free_port, running
 from ml_backend.label_studio.client import LabelStudio
@@ -72,6 +73,7 @@ class Project:
         self.id = user("POST", "/api/projects", {"title": "Test project", "label_config": config, **fields})["id"]
         self.truth = {}
         """The right label of each task."""
+        self.submitted = set()
 
     def upload(self, labelled_files, suffix=".png"):
         """Returns the new tasks' ids, in order."""
@@ -115,19 +117,33 @@ class Project:
 
     def submit(self, task_id, result=None, parent=None, user=None, **fields):
         result = [choice(self.truth[task_id])] if result is None else result
+        if not fields.get("was_cancelled"):
+            self.submitted.add(task_id)
         body = {"result": result, "parent_prediction": parent, "lead_time": 1.0, **fields}
         return (user or self.user)("POST", f"/api/tasks/{task_id}/annotations", body)
 
-    def label_picks(self, count, pace=0.4, user=None, result_for=None):
-        """Label what "Label All Tasks" serves, which must be blank picks. Returns the annotations by task."""
+    def open_picks(self):
+        return {task for task, p in self.predictions().items() if p["score"] < 0.01 and task not in self.submitted}
+
+    def agree_with_the_preannotations(self):
+        """So that an audit's verdict does not depend on which tasks it draws."""
+        self.truth |= {task: chosen(p) for task, p in self.preannotations(self.submitted).items()}
+
+    def label_picks(self, count, pace=None, user=None, result_for=None):
+        """Label what "Label All Tasks" serves, which must be blank picks. Returns the annotations by task.
+
+        The expert takes `pace` seconds a task, or else keeps step with the backend, which makes the picks repeatable.
+        """
         annotations = {}
-        for _ in range(count):
+        for left in range(count, 0, -1):
+            if pace is None:
+                eventually(lambda left=left: len(self.open_picks()) >= min(left, LEAST_LEAD))
             task = self.next(user)
             [prediction] = task["predictions"]
             assert prediction["result"] == []
             assert prediction["score"] < 0.01
             assert not task["data"].get("aicl_evidence")
-            time.sleep(pace)
+            time.sleep(pace or 0)
             result = result_for and result_for(self.truth[task["id"]])
             annotations[task["id"]] = self.submit(task["id"], result, prediction["id"], user)
         return annotations

@@ -58,7 +58,7 @@ export function setUpControls(project) {
 }
 
 /** A field that someone has edited keeps what they typed, since only its default changes. */
-export function showControls(status, settings, classes, versions) {
+export function showControls(status, settings, classes, { versions, in_use: inUse }) {
   const { budget } = $("#budget").elements, { share, spend_cap, request_cap } = $("#lmm").elements;
   budget.defaultValue = settings.budget ?? "";
   share.defaultValue = +(100 * settings.lmm_share).toFixed(4);
@@ -76,7 +76,7 @@ export function showControls(status, settings, classes, versions) {
   $("#train").elements.cancel.hidden = !status.jobs.train?.busy;
 
   render($("#descriptions .scroll"), classes, () => classes.map(([name, value]) => el("label", {}, name, el("input", { "data-name": name, value }))));
-  render($("#versions"), [versions, status.encoder_version ?? 0], ([, inUse]) => {
+  render($("#versions"), [versions, inUse], () => {
     const use = (number) => (number === inUse ? "in use" : el("button", { name: "use", value: number, class: "quiet" }, "Use"));
     const rows = versions.map(({ number, depth, before, after, accepted }) => [
       `${number} ${depth}`,

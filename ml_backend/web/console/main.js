@@ -52,14 +52,15 @@ function watchProject(project) {
 
   async function refreshInsights(isFirst) {
     const started = Date.now();
-    [working, $("#working").hidden] = [true, false];
+    working = true;
+    fill($("#working"), "Updating…").hidden = false;
     try {
       if (isFirst) await loadInsights();
       await project.run("insights", "/insights");
       await loadInsights();
       $("#working").hidden = true;
     } catch (error) {
-      fill($("#accuracy"), hint(error.message));
+      fill($("#working"), error.message);
     }
     await pause(REST_FACTOR * (Date.now() - started));
     working = false;
