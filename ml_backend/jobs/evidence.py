@@ -17,7 +17,6 @@ from ml_backend.store.tasks import TaskRow
 
 NEIGHBOURS = 3
 THUMBNAIL_WIDTH = 96
-MAX_ADDRESS_LENGTH = 20_000
 
 
 class Evidence:
@@ -73,7 +72,8 @@ class Evidence:
             address = f"{self._path_prefix}/{resolve_path(example.id, address)}"
         image = f'<img src="{_text(address)}" width="{THUMBNAIL_WIDTH}" alt="Task {example.id}">'
         question = f"{_text(example.text)}<br>" if example.text else ""
-        picture = image if len(address) <= MAX_ADDRESS_LENGTH else ""
+        # Label Studio's Markdown drops inline images.
+        picture = "" if address.startswith("data:") else image
         label = f"<b>{_text(spelled(example.labels))}</b>"
         style = f"width:{THUMBNAIL_WIDTH}px;font-size:12px;overflow-wrap:anywhere"
         return f'<div style="{style}">{picture}{question}{label}</div>'
