@@ -14,7 +14,9 @@ from aicl.questions import Floats
 BINARY_SHARPNESS, RIVALS_SHARPNESS, SHARPNESS_SPREAD, DEGREES_OF_FREEDOM = 2.8, 2.8, 0.4, 3
 # Picks seek out unusual images, so an unseen class is rarer in the pool than Good-Turing would make it.
 UNSEEN_DISCOUNT = 0.5
-LONELY_SHARE, LEAST_REACH, MOST_DOUBT = 0.1, 0.05, 0.5
+# Later picks sit where the classes meet, and holding one out leaves a hole there, so the fitted factor comes out low.
+PICK_ALLOWANCE, ALLOWANCE_FROM, ALLOWANCE_FULL = 1.1, 20, 70
+LONELY_SHARE, LEAST_REACH, DOUBT_FROM, DOUBT_FULL, MOST_DOUBT = 0.1, 0.05, 0.8, 0.3, 0.5
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ class Calibration:
         steps = np.linspace(-8, 5, 66)
         factors = (BINARY_SHARPNESS + RIVALS_SHARPNESS * np.log(options - 1)) * np.exp(SHARPNESS_SPREAD * steps)
         fit = np.array([(cls(factor, floor)(held_out) * truth).sum() for factor in factors])
-        return cls(float(softmax(fit + t.logpdf(steps, DEGREES_OF_FREEDOM)) @ factors), floor)
+        allowance = np.interp(examples, [ALLOWANCE_FROM, ALLOWANCE_FULL], [1, PICK_ALLOWANCE])
+        return cls(float(allowance * softmax(fit + t.logpdf(steps, DEGREES_OF_FREEDOM)) @ factors), floor)
 
     def __call__(self, outputs: Floats) -> Floats:
         """Log probabilities, of the same shape."""
@@ -52,11 +55,16 @@ def doubt_strangers(log_probabilities: Floats, resemblance: Floats, usual: Float
     """
     reach = max(float(np.quantile(usual, LONELY_SHARE)), LEAST_REACH)
     _, decisions, options = log_probabilities.shape
-    doubt = MOST_DOUBT / decisions * np.clip(2 * (1 - resemblance / reach), 0, 1)[:, None, None]
+    doubt = np.interp(resemblance / reach, [DOUBT_FULL, DOUBT_FROM], [MOST_DOUBT / decisions, 0])[:, None, None]
     return np.log((1 - doubt) * np.exp(log_probabilities) + doubt / options)
 
 
-def wilson_interval(share: float, count: int) -> tuple[float, float]:
+def accuracy_interval(mean_score: float, held_out: int) -> tuple[float, float]:
+    """Where the accuracy of predictions with that mean score is likely to lie. Picks tell less than a random sample."""
+    return wilson_interval(mean_score, held_out / 2)
+
+
+def wilson_interval(share: float, count: float) -> tuple[float, float]:
     """A 95% interval for a share that rests on that many observations."""
     weight = norm.ppf(0.975) ** 2 / count
     middle, reach = share + weight / 2, np.sqrt(weight * share * (1 - share) + weight**2 / 4)

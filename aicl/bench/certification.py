@@ -9,7 +9,7 @@ from aicl.audit import design_audit
 from aicl.bench.accuracy import Programme, Trial
 from aicl.bench.metrics import Figures
 from aicl.bench.subject import Subject
-from aicl.calibration import wilson_interval
+from aicl.calibration import accuracy_interval
 from aicl.errors import AiclError
 from aicl.inspection import label_doubts
 
@@ -37,7 +37,7 @@ def assess(
         runs += _simulated_audits(trial, audits, error, confidence, most_labels)
         outcome = trial.ours()
         assert outcome.scores is not None
-        low, high = wilson_interval(outcome.scores.mean(), len(trial.vote.ballots[0].held_out_rows))
+        low, high = accuracy_interval(outcome.scores.mean(), len(trial.vote.ballots[0].held_out_rows))
         covered.append(low <= outcome.right(trial.subject).mean() <= high)
         careless = Trial(subject, budget, seed, Programme(wrong_labels=WRONG_LABELS))
         top = {row for row, *_ in label_doubts(careless.vote)[: round(TOP_SUSPECTS * budget)]}

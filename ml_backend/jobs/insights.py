@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from aicl import inspection
-from aicl.calibration import wilson_interval
+from aicl.calibration import accuracy_interval
 from aicl.errors import AiclError
 from aicl.lmm.prompts import spelled
 from ml_backend.fingerprint import fingerprint
@@ -111,8 +111,7 @@ def _quality(state: State) -> dict[str, object]:
 
 
 def _estimate(mean_score: float, judged: int) -> Accuracy:
-    """The scores are calibrated on the held-out examples, so their mean is about as sure as a sample of that size."""
-    low, high = wilson_interval(mean_score, judged)
+    low, high = accuracy_interval(mean_score, judged)
     return Accuracy(value=mean_score, low=low, high=high)
 
 
