@@ -16,7 +16,7 @@ BINARY_SHARPNESS, RIVALS_SHARPNESS, SHARPNESS_SPREAD, DEGREES_OF_FREEDOM = 2.8, 
 UNSEEN_DISCOUNT = 0.5
 # Later picks sit where the classes meet, and holding one out leaves a hole there, so the fitted factor comes out low.
 PICK_ALLOWANCE, ALLOWANCE_FROM, ALLOWANCE_FULL = 1.1, 20, 70
-LONELY_SHARE, LEAST_REACH, DOUBT_FROM, DOUBT_FULL, MOST_DOUBT = 0.1, 0.05, 0.8, 0.3, 0.5
+LONELY_SHARE, LEAST_REACH, DOUBT_FROM, DOUBT_FULL, MOST_DOUBT = 0.1, 0.05, 1.0, 0.5, 0.5
 
 
 @dataclass(frozen=True)
