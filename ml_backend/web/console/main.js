@@ -71,12 +71,16 @@ function watchProject(project) {
   keepDoing(async () => {
     const status = await project.call("GET");
     document.title = `${fill($("#title"), status.title || `Project ${project.id}`).textContent} · AICL`;
-    showOnly("#project");
-    showProgress(status, project);
-    const [settings, outline, versions] = await Promise.all(["/settings", "/outline", "/versions"].map((path) => project.call("GET", path)));
-    project.url = outline.url;
-    Object.assign($("#open-project"), { href: outline.url, hidden: false });
-    showControls(status, settings, outline.classes, versions);
+    try {
+      const [settings, outline, versions] = await Promise.all(["/settings", "/outline", "/versions"].map((path) => project.call("GET", path)));
+      project.url = outline.url;
+      Object.assign($("#open-project"), { href: outline.url, hidden: false });
+      showControls(status, settings, outline.classes, versions);
+    } finally {
+      // Only now, so that no form can be used before it has its values; but also if the config is at fault.
+      showProgress(status, project);
+      showOnly("#project");
+    }
 
     const { embedding, labelling, preannotation, encoder_version } = status;
     const state = JSON.stringify([embedding.done, labelling, preannotation.done, preannotation.mean_score, encoder_version]);
