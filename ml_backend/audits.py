@@ -102,14 +102,15 @@ class Audits:
         audit = self.running
         if audit is None or any(not task.skipped for task in self.to_label()):
             return
-        frozen = self._frozen(audit, Design(**audit.design).sets[-1])
+        design = Design(**audit.design)
+        frozen = self._frozen(audit, design.sets[-1])
         judged = [(self._tasks.get(task_id), frozen[task_id]) for _, task_id in audit.sample]
         blind = [
             task is not None and task.source == Source.EXPERT and task.digest == was.digest for task, was in judged
         ]
         agree = [task is not None and was.labels.items() <= task.labels.items() for task, was in judged]
         wrong, ranks = ~(np.array(blind) & agree), np.array([rank for rank, _ in audit.sample])
-        size = Design(**audit.design).certified(ranks, wrong)
+        size = design.certified(ranks, wrong)
         verdict = {
             "state": "certified" if size else "failed",
             "wrong": int(wrong.sum()),

@@ -91,7 +91,11 @@ class Brief:
 
 def spelled(labels: Labels) -> str:
     """For people to read."""
-    return "; ".join(", ".join(label) or NONE_OF_THESE for label in labels.values())
+    return "; ".join(map(spelled_label, labels.values()))
+
+
+def spelled_label(label: Label) -> str:
+    return ", ".join(label) or NONE_OF_THESE
 
 
 def _quoted(text: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from aicl import inspection
 from aicl.calibration import accuracy_interval
 from aicl.errors import AiclError
-from aicl.lmm.prompts import spelled
+from aicl.lmm.prompts import spelled, spelled_label
 from ml_backend.fingerprint import fingerprint
 from ml_backend.insights import ClassCount, Confusion, Finding, Insights
 from ml_backend.jobs import NotYet
@@ -102,7 +102,7 @@ def _quality(state: State) -> dict[str, object]:
         if gain is None
         else f"Going from {curve[-2][0]:,} labels to {curve[-1][0]:,} added about {100 * gain:.0f} points. {advice}",
         "confusions": [
-            Confusion(labelled=spelled({"": given}), voted=spelled({"": voted}), count=count)
+            Confusion(labelled=spelled_label(given), voted=spelled_label(voted), count=count)
             for (given, voted), count in inspection.confusions(vote).most_common(MOST_CONFUSIONS)
         ],
         "reviewed": len(reviewed),
@@ -142,7 +142,7 @@ def _suspects(state: State) -> list[Finding]:
             and likelihood < SUSPECT_BELOW
             and suggested != task.labels[question.name]
         ):
-            note = f"{spelled({'': task.labels[question.name]})}, but looks like {spelled({'': suggested})}"
+            note = f"{spelled_label(task.labels[question.name])}, but looks like {spelled_label(suggested)}"
             findings.append(Finding(tasks=[task.id], note=note))
     return findings
 
