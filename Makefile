@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+SECRETS := LABEL_STUDIO_PASSWORD LABEL_STUDIO_API_KEY LABEL_STUDIO_DATABASE_PASSWORD AICL_SECRET \
+	AICL_DATABASE_PASSWORD POSTGRES_PASSWORD REDIS_PASSWORD
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint reference
 
 install: .venv/installed
 
@@ -14,10 +16,19 @@ demo: install
 	$(BIN)/aicl demo
 
 test: install
-	tests/install_chromium.sh
-	$(BIN)/pytest
+	tests/install_programs.sh
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+reference: install
+	$(BIN)/python -m docs.write_reference
+
+# New passwords for docker-compose.yml.
+.env:
+	$(if $(EMAIL),,$(error Name Label Studio's first user: make .env EMAIL=you@example.org))
+	@umask 077; { echo 'LABEL_STUDIO_USERNAME=$(EMAIL)'; for name in $(SECRETS); do \
+		echo "$$name=$$(od -An -N20 -tx1 /dev/urandom | tr -d ' \n')"; done; } > $@

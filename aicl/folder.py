@@ -1,7 +1,8 @@
 """Embedding image files, for use without the service."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from aicl.images import decode
 from aicl.pool import TEXT_VIEW
 from aicl.questions import Floats
 
-FILES_AT_ONCE = 128
+FILES_AT_ONCE = 64
 
 
 class FileEmbedder:
@@ -66,10 +67,19 @@ def read_picture(file: Path, side: int) -> Image.Image:
 
 def embed_files(encoder: Encoder, files: Sequence[Path], progress: Callable[[int], None]) -> dict[str, Floats]:
     batches = []
-    with ThreadPoolExecutor() as threads:
-        for start in range(0, len(files), FILES_AT_ONCE):
-            batch = files[start : start + FILES_AT_ONCE]
-            images = threads.map(lambda file: encoder.prepare(read_picture(file, encoder.side)), batch)
-            batches.append({name: view.astype(np.float16) for name, view in encoder.embed(list(images)).items()})
-            progress(len(batch))
+    for part, views in embedded_batches(encoder, files):
+        batches.append({name: view.astype(np.float16) for name, view in views.items()})
+        progress(len(part))
     return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def embedded_batches(encoder: Encoder, files: Sequence[Path]) -> Iterator[tuple[Sequence[Path], dict[str, Floats]]]:
+    """The next batch is decoded while this one is embedded."""
+    size = max(FILES_AT_ONCE, encoder.batch_size)
+    parts = [files[start : start + size] for start in range(0, len(files), size)]
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        started = (threads.map(lambda file: encoder.prepare(read_picture(file, encoder.side)), part) for part in parts)
+        upcoming = next(started, None)
+        for part in parts:
+            images, upcoming = list(upcoming or ()), next(started, None)
+            yield part, encoder.embed(images)

@@ -1,6 +1,8 @@
 """A set of embedded images, in the form that selection, retrieval and the vote share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from copy import copy
+from typing import Self
 
 import numpy as np
 from sklearn.preprocessing import normalize
@@ -14,8 +16,12 @@ TEXT_VIEW, RETRAINED_VIEW = "text", "retrained"
 PRIOR_SHARES = {TEXT_VIEW: 1.0, RETRAINED_VIEW: 0.01}
 VIEW_WIDTH = 32
 FITTED_ROWS = 3000
-CHUNK_ROWS, MAX_COMPARED = 8192, 2000
+CHUNK_ROWS, MAX_COMPARED = 4096, 2000
 NEAR_COPY_SIMILARITY = 0.97
+
+
+ReadViews = Callable[[Ints], Mapping[str, Floats]]
+"""From rows to their views, each of shape (rows, any width)."""
 
 
 class Pool:
@@ -25,17 +31,41 @@ class Pool:
 
     def __init__(self, views: Mapping[str, Floats], seed: int = 0) -> None:
         """`views` holds arrays of shape (images, any width). Rows keep their order throughout the library."""
-        self.seed = seed
-        self.view_names = list(views)
-        rows = np.arange(len(next(iter(views.values()))))
-        self.views = np.zeros((len(rows), len(views), VIEW_WIDTH), dtype=np.float32)
-        fitted = self.sample(rows, FITTED_ROWS)
-        for index, (name, view) in enumerate(views.items()):
-            # Standardising a retrained view would bring back what training has taught it to ignore.
-            _reduce(view, fitted, standardise=name != RETRAINED_VIEW, out=self.views[:, index])
-        image_views = sum(name not in PRIOR_SHARES for name in views)
-        weights = np.array([PRIOR_SHARES.get(name) or 1 / image_views for name in views])
+        self._fill(
+            lambda rows: {name: view[rows] for name, view in views.items()}, len(next(iter(views.values()))), seed
+        )
+
+    @classmethod
+    def streamed(cls, read: ReadViews, size: int, seed: int = 0) -> Self:
+        """The same pool, from views that are read a chunk at a time and never all in memory."""
+        pool = cls.__new__(cls)
+        pool._fill(read, size, seed)
+        return pool
+
+    def extended(self, read: ReadViews, size: int) -> Self:
+        """With further rows, up to `size`, reduced along the same axes."""
+        pool = copy(self)
+        pool.views = np.zeros((size, *self.views.shape[1:]), dtype=np.float32)
+        pool.views[: len(self)] = self.views
+        pool._reduce(read, np.arange(len(self), size))
+        return pool
+
+    def _fill(self, read: ReadViews, size: int, seed: int) -> None:
+        self.seed, self.fitted_size, rows = seed, size, np.arange(size)
+        sample = read(_sample(rows, FITTED_ROWS, size, seed))
+        self.view_names = list(sample)
+        # Standardising a retrained view would bring back what training has taught it to ignore.
+        self._reductions = {name: _Reduction(view, name != RETRAINED_VIEW) for name, view in sample.items()}
+        self.views = np.zeros((size, len(sample), VIEW_WIDTH), dtype=np.float32)
+        self._reduce(read, rows)
+        image_views = sum(name not in PRIOR_SHARES for name in sample)
+        weights = np.array([PRIOR_SHARES.get(name) or 1 / image_views for name in sample])
         self.prior_weights = weights / weights.sum()
+
+    def _reduce(self, read: ReadViews, rows: Ints) -> None:
+        for chunk in (rows[part] for part in row_chunks(len(rows))):
+            for index, (name, view) in enumerate(read(chunk).items()):
+                self.views[chunk, index] = self._reductions[name](view)
 
     def __len__(self) -> int:
         return len(self.views)
@@ -55,22 +85,34 @@ class Pool:
 
     def sample(self, rows: Ints, most: int) -> Ints:
         """At most that many of `rows`, in their order. Small changes to `rows` change the sample little."""
-        if len(rows) <= most:
-            return rows
-        lots = np.random.default_rng(self.seed).random(len(self))[rows]
-        return rows[np.sort(np.argpartition(lots, most)[:most])]
+        return _sample(rows, most, len(self), self.seed)
 
 
 def row_chunks(count: int) -> list[slice]:
     return [slice(start, start + CHUNK_ROWS) for start in range(0, count, CHUNK_ROWS)]
 
 
-def _reduce(view: Floats, fitted_rows: Ints, standardise: bool, out: Floats) -> None:
-    fitted = normalize(view[fitted_rows].astype(np.float32))
-    mean, spread = (fitted.mean(axis=0), fitted.std(axis=0)) if standardise else (0, 1)
-    spread += 1e-3 * np.mean(spread) + 1e-6
-    axes = randomized_svd(normalize((fitted - mean) / spread), VIEW_WIDTH, n_iter=3, random_state=0)[2]
-    for rows in row_chunks(len(view)):
-        out[rows, : len(axes)] = normalize((normalize(view[rows].astype(np.float32)) - mean) / spread @ axes.T)
-    # A view in which all images are alike still has to say that they are.
-    out[~out.any(axis=1), 0] = 1
+def _sample(rows: Ints, most: int, size: int, seed: int) -> Ints:
+    if len(rows) <= most:
+        return rows
+    lots = np.random.default_rng(seed).random(size)[rows]
+    return rows[np.sort(np.argpartition(lots, most)[:most])]
+
+
+class _Reduction:
+    def __init__(self, sample: Floats, standardise: bool) -> None:
+        fitted = normalize(sample.astype(np.float32))
+        self._mean: Floats | int = fitted.mean(axis=0) if standardise else 0
+        spread = fitted.std(axis=0) if standardise else np.float32(1)
+        self._spread = spread + (1e-3 * np.mean(spread) + 1e-6)
+        self._axes = randomized_svd(normalize(self._standardised(sample)), VIEW_WIDTH, n_iter=3, random_state=0)[2]
+
+    def __call__(self, view: Floats) -> Floats:
+        reduced = np.zeros((len(view), VIEW_WIDTH), dtype=np.float32)
+        reduced[:, : len(self._axes)] = normalize(self._standardised(view) @ self._axes.T)
+        # A view in which all images are alike still has to say that they are.
+        reduced[~reduced.any(axis=1), 0] = 1
+        return reduced
+
+    def _standardised(self, view: Floats) -> Floats:
+        return (normalize(view.astype(np.float32), copy=False) - self._mean) / self._spread

@@ -3,6 +3,8 @@
 from enum import StrEnum
 
 DEFAULT_NEIGHBOURS = 3
+KEY_VARIABLES = {"gemini": "GEMINI_API_KEY", "anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
+"""The providers of LMMs, and the environment variable with the key of each."""
 
 
 class Selection(StrEnum):

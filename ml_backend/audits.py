@@ -10,12 +10,12 @@ from aicl.audit import Design, design_audit
 from aicl.errors import AiclError
 from aicl.questions import Label
 from ml_backend.label_studio.annotations import Source
+from ml_backend.lanes import Lane
 from ml_backend.project_settings import share_or_percentage
 from ml_backend.status import AuditPlan, AuditReport
 from ml_backend.store import Store
-from ml_backend.store.jobs import Lane
 from ml_backend.store.schema import Audit
-from ml_backend.store.tasks import Scope, TaskRow
+from ml_backend.store.tasks import Scope, TaskRow, viewable
 
 Share = Annotated[float, BeforeValidator(share_or_percentage)]
 
@@ -40,7 +40,7 @@ def start_audit(store: Store, project_id: int, request: AuditRequest) -> AuditPl
     if audits and audits[-1].outcome is None:
         raise AiclError(f"An audit is under way. Let experts finish it, or run `aicl certify {project_id} --cancel`.")
     # A task that was skipped before may never be served again, and would count as wrong if it were drawn.
-    rows = store.tasks.rows(Scope(project_id))
+    rows = viewable(store.tasks.rows(Scope(project_id)))
     tasks = [task for task in rows if task.predicted and not (task.closed or task.skipped or task.error)]
     if not tasks:
         raise AiclError("There are no pre-annotations to certify yet. Have the experts spend the budget first.")

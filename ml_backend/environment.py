@@ -2,17 +2,22 @@
 
 import os
 import secrets
+import stat
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import unquote, urlsplit
 
 from platformdirs import user_data_path
 from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from aicl.errors import AiclError
+from aicl.strategies import KEY_VARIABLES
 
 DEFAULT_PORT = 9090
+# Anything shorter would also blot out ordinary words.
+SHORTEST_REDACTED = 8
 
 
 def describe_invalid(error: ValidationError) -> str:
@@ -27,40 +32,105 @@ def split_commas(text: object) -> object:
     return [part.strip() for part in text.split(",") if part.strip()] if isinstance(text, str) else text
 
 
-Address = Annotated[str, AfterValidator(lambda text: str(HttpUrl(text)).rstrip("/"))]
+def _address(text: str) -> str:
+    if (url := HttpUrl(text)).username or url.password:
+        raise ValueError("must not hold a user name or password, since the address is shown in messages")
+    return str(url).rstrip("/")
+
+
+Address = Annotated[str, AfterValidator(_address)]
 CommaList = Annotated[list[str], NoDecode, BeforeValidator(split_commas)]
+
+
+def _url_of(*schemes: str) -> AfterValidator:
+    def check(url: SecretStr) -> SecretStr:
+        if urlsplit(url.get_secret_value()).scheme not in schemes:
+            raise ValueError(f"must start with {schemes[0]}://")
+        return url
+
+    return AfterValidator(check)
+
+
+def _variable(name: str, default: Any, description: str, **limits: Any) -> Any:
+    return Field(default, alias=name, description=description, **limits)
 
 
 class Environment(BaseSettings):
     model_config = SettingsConfigDict(env_ignore_empty=True, validate_by_name=False, str_strip_whitespace=True)
 
-    label_studio_url: Address = Field("http://localhost:8080", alias="LABEL_STUDIO_URL")
-    label_studio_api_key: SecretStr | None = Field(None, alias="LABEL_STUDIO_API_KEY")
-    home: Path = Field(default_factory=lambda: user_data_path("label-studio-aicl"), alias="AICL_HOME")
-    url: Address | None = Field(None, alias="AICL_URL")
-    given_secret: SecretStr | None = Field(None, alias="AICL_SECRET")
-    image_hosts: CommaList = Field([], alias="AICL_IMAGE_HOSTS")
-    device: str | None = Field(None, alias="AICL_DEVICE")
-    encoders: CommaList = Field([], alias="AICL_ENCODERS")
-    lmm: str | None = Field(None, alias="AICL_LMM")
-    lmm_url: Address | None = Field(None, alias="AICL_LMM_URL")
-    lmm_concurrency: int = Field(8, ge=1, le=256, alias="AICL_LMM_CONCURRENCY")
-    lmm_timeout: float = Field(180, gt=0, alias="AICL_LMM_TIMEOUT")
-    max_spend: float = Field(50, ge=0, alias="AICL_MAX_SPEND")
-    max_requests: int = Field(100_000, ge=0, alias="AICL_MAX_REQUESTS")
+    label_studio_url: Address = _variable(
+        "LABEL_STUDIO_URL", "http://localhost:8080", "Where the backend reaches Label Studio, with any path prefix."
+    )
+    label_studio_api_key: SecretStr | None = _variable(
+        "LABEL_STUDIO_API_KEY", None, "A personal access token, or a legacy one. For `serve`, `worker` and `doctor`."
+    )
+    given_browser_url: Address | None = _variable(
+        "AICL_BROWSER_URL", None, "Where browsers reach Label Studio, if that is not `LABEL_STUDIO_URL`."
+    )
+    home: Path = Field(
+        default_factory=lambda: user_data_path("label-studio-aicl"),
+        alias="AICL_HOME",
+        description="The data folder. Default: the user's, such as `~/.local/share/label-studio-aicl`.",
+    )
+    url: Address | None = _variable(
+        "AICL_URL", None, "Where Label Studio and the CLI reach the backend. Default: where `aicl serve` listens."
+    )
+    given_secret: SecretStr | None = _variable(
+        "AICL_SECRET", None, "The password of the console and of every route but `/health`. Default: a random one."
+    )
+    database_url: Annotated[SecretStr, _url_of("postgresql", "postgres", "postgresql+psycopg")] | None = _variable(
+        "AICL_DATABASE_URL", None, "A PostgreSQL database for the store. Default: SQLite in the data folder."
+    )
+    redis_url: Annotated[SecretStr, _url_of("redis", "rediss", "unix")] | None = _variable(
+        "AICL_REDIS_URL", None, "With `AICL_DATABASE_URL`, lets `aicl worker` run on other machines."
+    )
+    image_hosts: CommaList = _variable(
+        "AICL_IMAGE_HOSTS", [], "Private hosts that images may come from, as `host` or `host:port`, with commas."
+    )
+    device: str | None = _variable("AICL_DEVICE", None, "`cpu`, `cuda:1` and so on. Default: a GPU if there is one.")
+    encoders: CommaList = _variable(
+        "AICL_ENCODERS", [], "The encoders that projects choose from. Default: the presets."
+    )
+    lmm: str | None = _variable(
+        "AICL_LMM", None, "`gemini`, `gemini:MODEL`, `anthropic:MODEL` or `openai:MODEL`. Unset, no image is sent out."
+    )
+    lmm_url: Address | None = _variable("AICL_LMM_URL", None, "Another base address for the LMM, such as a local one.")
+    lmm_concurrency: int = _variable("AICL_LMM_CONCURRENCY", 8, "Requests at a time, over all workers.", ge=1, le=256)
+    lmm_rate: float | None = _variable("AICL_LMM_RATE", None, "The most requests a minute, over all workers.", gt=0)
+    lmm_timeout: float = _variable("AICL_LMM_TIMEOUT", 180, "Seconds for one request.", gt=0)
+    max_spend: float = _variable("AICL_MAX_SPEND", 50, "The ceiling on each project's `spend_cap`.", ge=0)
+    max_requests: int = _variable("AICL_MAX_REQUESTS", 100_000, "The ceiling on each project's `request_cap`.", ge=0)
+    log_format: Annotated[Literal["text", "json"], BeforeValidator(str.lower)] = _variable(
+        "AICL_LOG_FORMAT", "text", "Or `json`, for one object a line."
+    )
 
     @classmethod
     def read(cls) -> Self:
         try:
-            return cls()
+            environment = cls()
         except ValidationError as error:
             raise AiclError(f"Correct the environment variable {describe_invalid(error)}.") from None
+        if environment.redis_url and not environment.database_url:
+            raise AiclError("AICL_REDIS_URL is set without AICL_DATABASE_URL. Set both, or neither.")
+        return environment
 
     @cached_property
     def data_folder(self) -> Path:
         folder = self.home.expanduser()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        found = folder.stat()
+        # A folder for everyone, such as /tmp, is left as it is; the files in it are private too.
+        if found.st_mode & 0o077 and found.st_uid == os.getuid() and not found.st_mode & stat.S_ISVTX:
+            folder.chmod(0o700)
         return folder
+
+    @property
+    def store_file(self) -> Path:
+        return self.data_folder / "aicl.sqlite3"
+
+    @property
+    def browser_url(self) -> str:
+        return self.given_browser_url or self.label_studio_url
 
     @property
     def address_file(self) -> Path:
@@ -79,6 +149,17 @@ class Environment(BaseSettings):
         if self.given_secret:
             return self.given_secret.get_secret_value()
         return kept_secret(self.data_folder / "secret")
+
+    def redact(self, text: str) -> str:
+        """For words that are not our own, such as a library's exception or a server's reply."""
+        urls = [url.get_secret_value() for url in (self.database_url, self.redis_url) if url]
+        passwords = [urlsplit(url).password or "" for url in urls]
+        keys = [os.environ.get(variable, "") for variable in KEY_VARIABLES.values()]
+        token = self.api_key if self.label_studio_api_key else ""
+        for secret in (self.secret, token, *keys, *passwords, *map(unquote, passwords)):
+            if len(secret) >= SHORTEST_REDACTED:
+                text = text.replace(secret, "[secret]")
+        return text
 
 
 def kept_secret(path: Path) -> str:

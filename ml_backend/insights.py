@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from ml_backend.status import Accuracy
+from aicl.accuracy import Accuracy
 
 
 class Finding(BaseModel):

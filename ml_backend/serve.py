@@ -1,34 +1,33 @@
-"""`aicl serve`: the web server, with a worker process that it keeps alive.
-
-The worker has a process to itself so that no import, model or crash can delay a reply to Label Studio.
-"""
+"""`aicl serve`: the web server, with a worker beside it."""
 
 import logging
-import multiprocessing
 import socket
 import threading
-import time
+from collections.abc import Collection
 
 import uvicorn
 from filelock import FileLock, Timeout
 
 from aicl.errors import AiclError
 from ml_backend.environment import Environment
-from ml_backend.jobs.worker import run_worker
-from ml_backend.label_studio.client import LabelStudioUnreachable
+from ml_backend.fingerprint import fingerprint
+from ml_backend.lanes import WORK_OF_LANE, Lane, Work
 from ml_backend.logs import configure_logging
 from ml_backend.services import Services
+from ml_backend.store.formats import migrate
+from ml_backend.supervision import keep_worker_alive
 from ml_backend.web.app import create_app
 from ml_backend.web.refusals import ReasonPhraseProtocol
 
 log = logging.getLogger(__name__)
 
-RESTART_SECONDS = 2
 ANY_HOST = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
-def serve(environment: Environment, host: str, port: int) -> None:
-    configure_logging()
+def serve(environment: Environment, host: str, port: int, leave: Collection[Work] = ()) -> None:
+    configure_logging(environment)
+    if leave and not environment.redis_url:
+        raise AiclError("--leave hands work to `aicl worker`, which needs AICL_DATABASE_URL and AICL_REDIS_URL.")
     lock = FileLock(environment.data_folder / "serve.lock")
     try:
         lock.acquire(timeout=0)
@@ -46,23 +45,17 @@ def serve(environment: Environment, host: str, port: int) -> None:
     environment.url = environment.url or local_url
 
     services = Services(environment)
-    try:
-        services.label_studio.check_access()
-    except LabelStudioUnreachable as error:
-        log.warning("%s", error)
+    services.check_servers()
+    migrate(services.store.engine)
     app = create_app(services)
-    threading.Thread(target=_keep_worker_alive, args=[environment], daemon=True).start()
+    # The lock makes this name unique, so a restart can take over the last run's jobs without waiting.
+    name = f"{socket.gethostname()}-{fingerprint(environment.data_folder.resolve())[:6]}"
+    lanes = [lane for lane in Lane if WORK_OF_LANE.get(lane) not in leave]
+    threading.Thread(target=keep_worker_alive, args=[environment, name, lanes], daemon=True).start()
     log.info("Serving %s for Label Studio at %s", environment.url, environment.label_studio_url)
     log.info("The manager's console is at %s/console/; `aicl secret` prints its password", environment.url)
-    log.info(f"Images go to {services.lmm}" if services.lmm else "No LMM is set, so no image leaves this machine")
-    config = uvicorn.Config(app, http=ReasonPhraseProtocol, log_level="warning", timeout_graceful_shutdown=5)
+    log.info(f"Images go to {services.lmm}" if services.lmm else "No LMM is set, so no image is sent out")
+    config = uvicorn.Config(
+        app, http=ReasonPhraseProtocol, log_config=None, access_log=False, timeout_graceful_shutdown=5
+    )
     uvicorn.Server(config).run([listener])
-
-
-def _keep_worker_alive(environment: Environment) -> None:
-    while threading.main_thread().is_alive():
-        worker = multiprocessing.get_context("spawn").Process(target=run_worker, args=[environment], daemon=True)
-        worker.start()
-        worker.join()
-        time.sleep(RESTART_SECONDS)
-        log.warning("The worker ended with exit code %s; starting another", worker.exitcode)

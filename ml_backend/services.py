@@ -1,20 +1,25 @@
 """What the web process and the worker both work with."""
 
+import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from aicl.encoders.presets import EncoderSpec, offered
 from aicl.errors import AiclError
 from aicl.lmm.models import ModelName
+from ml_backend.coordination.local import Doorbell, Throttle
+from ml_backend.coordination.shared import SharedDoorbell, SharedThrottle, check_redis
 from ml_backend.environment import Environment
-from ml_backend.label_studio.client import LabelStudio
+from ml_backend.label_studio.client import LabelStudio, LabelStudioUnreachable
 from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.label_studio.downloads import Downloader
 from ml_backend.project_settings import ProjectSettings
 from ml_backend.store import Store
 from ml_backend.store.schema import EncoderVersion, Project
 from ml_backend.store.tasks import Scope
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,22 @@ class Setup:
         """The encoders that each image is embedded with."""
         return [self.encoder.key, *([self.version.key] if self.version else [])]
 
+    @property
+    def text_key(self) -> str:
+        return f"{self.encoder.text_key} of project {self.project.id}"
+
+    @property
+    def encoder_order(self) -> dict[str, str]:
+        """Lets a worker check that it means the same by the encoder's name."""
+        return {"encoder": self.encoder_name, "models": self.encoder.key}
+
+
+def open_store(environment: Environment, on_wake: Callable[[], None] = lambda: None) -> Store:
+    if environment.database_url:
+        return Store(environment.database_url.get_secret_value(), on_wake)
+    environment.store_file.touch(0o600)
+    return Store(environment.store_file, on_wake)
+
 
 class Services:
     def __init__(self, environment: Environment) -> None:
@@ -44,8 +65,23 @@ class Services:
         self.lmm = ModelName.parse(environment.lmm) if environment.lmm else None
         self.encoders = offered(environment.encoders)
         self.label_studio = LabelStudio(environment.label_studio_url, environment.api_key)
-        self.downloader = Downloader(self.label_studio, environment.image_hosts)
-        self.store = Store(environment.data_folder)
+        self.downloader = Downloader(self.label_studio, environment.image_hosts, environment.browser_url)
+        self._redis_url = environment.redis_url.get_secret_value() if environment.redis_url else None
+        self.doorbell = SharedDoorbell(self._redis_url) if self._redis_url else Doorbell()
+        self.store = open_store(environment, self.doorbell.ring)
+
+    def check_servers(self) -> None:
+        """A Label Studio that is down may only be starting."""
+        if self._redis_url:
+            check_redis(self._redis_url)
+        try:
+            self.label_studio.check_access()
+        except LabelStudioUnreachable as error:
+            log.warning("%s", error)
+
+    def new_throttle(self) -> Throttle:
+        limits = self.environment.lmm_concurrency, self.environment.lmm_rate
+        return SharedThrottle(self._redis_url, *limits) if self._redis_url else Throttle(*limits)
 
     def encoder_for(self, settings: ProjectSettings) -> EncoderSpec:
         name = self._encoder_name(settings)
@@ -55,11 +91,6 @@ class Services:
                 "or have the operator add it to AICL_ENCODERS."
             )
         return self.encoders[name]
-
-    def weights_file(self, version: EncoderVersion) -> Path:
-        folder = self.environment.data_folder / "encoders"
-        folder.mkdir(exist_ok=True)
-        return folder / f"{version.key}.safetensors"
 
     def setup(self, project_id: int) -> Setup:
         project = self.store.projects.get(project_id)

@@ -4,8 +4,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, computed_field
 
+from aicl.accuracy import Accuracy
+from ml_backend.lanes import RECURRING_LANES
+
 MAX_LISTED_FAILURES = 20
-RECURRING_LANES = ("sync", "embed", "ask")
 
 
 class ImageFailure(BaseModel):
@@ -15,6 +17,8 @@ class ImageFailure(BaseModel):
 
 
 class Embedding(BaseModel):
+    queued: int = 0
+    running: int = 0
     done: int = 0
     failed: int = 0
     failures: list[ImageFailure] = []
@@ -38,12 +42,6 @@ class Preannotation(BaseModel):
     outdated: int = 0
     mean_score: float | None = None
     evidence_left: int = 0
-
-
-class Accuracy(BaseModel):
-    value: float
-    low: float
-    high: float
 
 
 class Lmm(BaseModel):
@@ -176,6 +174,7 @@ class Status(BaseModel):
     project: int
     title: str = ""
     connected: bool = True
+    backend_url: str | None = None
     tasks: int = 0
     embedding: Embedding = Embedding()
     labelling: Labelling = Labelling()
@@ -189,9 +188,25 @@ class Status(BaseModel):
     """For the stages that are under way, going by their pace."""
     paces: dict[str, Pace] = {}
     notes: list[str] = []
+    unstaffed: list[str] = []
+    """The work that waits for a worker which is not there."""
+    disorder: str | None = None
+    """Why "Label All Tasks" does not serve the picks first, and what to do."""
     settled: int = 0
     """The latest sync ticket after which nothing was left to do."""
     jobs: dict[str, Job] = {}
+
+    def work_left(self) -> dict[str, int]:
+        """Tasks, by stage."""
+        lmm, audit = self.lmm, self.audits[-1] if self.audits else None
+        return {
+            "embedding": self.tasks - self.embedding.done - self.embedding.failed,
+            "labelling": max(self.labelling.budget - self.labelling.labelled, 0),
+            "preannotation": self.preannotation.outdated,
+            "evidence": self.preannotation.evidence_left,
+            "lmm": lmm.checks_wanted + lmm.wanted - lmm.checks - lmm.answered if lmm and not lmm.stopped else 0,
+            "audit": audit.size - audit.labelled if audit and audit.state == "running" else 0,
+        }
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -199,7 +214,7 @@ class Status(BaseModel):
         labelling, press = self.labelling, 'Have an expert press "Label All Tasks" in Label Studio'
         if not self.connected:
             return f"The project is no longer connected. Run `aicl connect {self.project}`."
-        if self.errors:
+        if self.errors or self.unstaffed:
             return "Put right the error shown."
         if not self.tasks:
             return "Import images in Label Studio."

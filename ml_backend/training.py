@@ -2,9 +2,9 @@
 
 from aicl.errors import AiclError
 from aicl.strategies import Depth
+from ml_backend.lanes import Lane
 from ml_backend.services import Services
 from ml_backend.status import Version, Versions
-from ml_backend.store.jobs import Lane
 
 # Triggers come in bursts, and the label that caused one has yet to be read.
 GATHER_SECONDS = 2

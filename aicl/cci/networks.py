@@ -1,12 +1,11 @@
 """What can be retrained: a head on frozen embeddings, or part or all of a vision model."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load, save
 from sklearn.utils.extmath import randomized_svd
 from torch import Tensor, nn
 from torch.nn.functional import normalize
@@ -49,14 +48,14 @@ class Head(nn.Module):
         return head
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        weights = load_file(path)
+    def load(cls, safetensors: bytes) -> Self:
+        weights = load(safetensors)
         head = cls(len(weights["mean"]))
         head.load_state_dict(weights)
         return head.eval()
 
-    def save(self, path: Path) -> None:
-        save_file(self.state_dict(), path)
+    def weights(self) -> bytes:
+        return save(self.state_dict())
 
     def inputs(self, views: Mapping[str, Floats]) -> Tensor:
         return normalize((_joined(views).to(self.mean.device) - self.mean) @ self.axes)
@@ -73,17 +72,14 @@ class Tower(Backbone):
     """A vision model whose own weights are retrained. Its embedding is its only view."""
 
     @classmethod
-    def load(cls, name: str, path: Path) -> Self:
+    def load(cls, name: str, safetensors: bytes) -> Self:
         tower = cls(name)
-        tower.load_state_dict(load_file(path), strict=False)
+        tower.load_state_dict(load(safetensors), strict=False)
         return tower
 
-    def save(self, path: Path) -> None:
+    def weights(self) -> bytes:
         """Only what training could change."""
-        save_file(
-            {name: weight.detach().contiguous() for name, weight in self.named_parameters() if weight.requires_grad},
-            path,
-        )
+        return save({name: w.detach().contiguous() for name, w in self.named_parameters() if w.requires_grad})
 
     def thaw(self, last_blocks: int | None) -> None:
         """Let training change that many blocks from the end, or everything if None."""

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from aicl.cci.loss import Lesson, Objective
-from aicl.encoders.devices import fast_dtype
+from aicl.encoders.devices import fast_dtype, mixed_precision
 from aicl.errors import AiclError
 from aicl.strategies import Depth
 
@@ -79,7 +79,7 @@ def train(
     network.train()
     for step, batch in enumerate(islice(_batches(len(inputs), recipe.batch_size), steps)):
         progress(step, steps)
-        with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+        with mixed_precision(device, dtype):
             embeddings = network(inputs[batch].to(device))
         loss = objective(embeddings, batch.to(device))
         if not loss.isfinite():

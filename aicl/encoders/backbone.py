@@ -47,10 +47,14 @@ class Backbone(nn.Module):
             return list(trunk.blocks)
         return list(trunk.transformer.resblocks) if hasattr(trunk, "transformer") else []
 
+    def keep_patches_exact(self, device: torch.device) -> None:
+        """Exempt a transformer's first layer from half precision. It is cheap, and most of the error arises there."""
+        if self.blocks and (patches := next((m for m in self.modules() if isinstance(m, nn.Conv2d)), None)):
+            patches.forward = torch.autocast(device.type, enabled=False)(patches.forward)  # type: ignore[method-assign]
+
     def forward(self, pixels: Tensor) -> Tensor:
         """The model's own embedding of uint8 pixels, shaped (images, side, side, 3)."""
-        scaled = (pixels.permute(0, 3, 1, 2).float() - self.mean.float()) / self.std.float()
-        return self.model(scaled.to(next(self.model.parameters()).dtype))
+        return self.model((pixels.permute(0, 3, 1, 2).float() - self.mean) / self.std)
 
     def views(self, pixels: Tensor) -> dict[str, Tensor]:
         """The embedding, and summaries of the tokens at several depths, all from one pass."""
@@ -120,6 +124,6 @@ def _summary(kind: str, tokens: Tensor) -> Tensor:
         bell = torch.exp(
             -(((torch.arange(side, device=tokens.device) + 0.5) * 2 / side - 1) ** 2) / 2 / CENTRE_WIDTH**2
         )
-        return torch.outer(bell, bell).flatten() / bell.sum() ** 2 @ patches
+        return (patches * torch.outer(bell, bell).view(-1, 1)).sum(dim=1) / bell.sum() ** 2
     mean = patches.mean(dim=1)
     return mean if kind == "mean" else (patches - mean[:, None]).square_().mean(dim=1).sqrt()

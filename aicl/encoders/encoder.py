@@ -1,6 +1,7 @@
 """Embedding images and text in batches."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import numpy as np
 import open_clip
@@ -10,7 +11,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from aicl.encoders.backbone import Backbone, explained_loading, open_clip_model, square_pixels
-from aicl.encoders.devices import choose_device, fast_dtype
+from aicl.encoders.cpu_kernels import CpuKernels
+from aicl.encoders.devices import choose_device, fast_dtype, mixed_precision
 from aicl.encoders.presets import EncoderSpec
 from aicl.questions import Floats
 
@@ -21,14 +23,17 @@ Prepared = dict[int, Tensor]
 class Encoder:
     """Not for use by two threads at once, except for `prepare`."""
 
-    def __init__(self, backbones: Sequence[Backbone], device: str | None = None) -> None:
+    def __init__(
+        self, backbones: Sequence[Backbone], device: str | None = None, dtype: torch.dtype | None = None
+    ) -> None:
         self.device = choose_device(device)
-        self.dtype = fast_dtype(self.device)
+        self.dtype = dtype or fast_dtype(self.device)
         self.batch_size = 16 if self.device.type == "cpu" else 128
         self.backbones = backbones
         self.side = max(backbone.side for backbone in backbones)
         for backbone in backbones:
-            backbone.to(self.device).model.to(self.dtype)
+            backbone.to(self.device).keep_patches_exact(self.device)
+        self._kernels = CpuKernels(self.dtype) if CpuKernels.suit(self.device) else nullcontext()
 
     @classmethod
     def load(cls, spec: EncoderSpec, device: str | None = None) -> "Encoder":
@@ -58,8 +63,9 @@ class Encoder:
     @torch.inference_mode()
     def _embed_batch(self, images: Sequence[Prepared]) -> dict[str, Floats]:
         pixels = {side: torch.stack([image[side] for image in images]).to(self.device) for side in images[0]}
-        views = [view for backbone in self.backbones for view in backbone.views(pixels[backbone.side]).items()]
-        return {name: normalize(vectors).cpu().numpy() for name, vectors in views}
+        with mixed_precision(self.device, self.dtype), self._kernels:
+            views = [view for backbone in self.backbones for view in backbone.views(pixels[backbone.side]).items()]
+        return {name: normalize(vectors.float()).cpu().numpy() for name, vectors in views}
 
 
 class TextEncoder:
@@ -75,8 +81,7 @@ class TextEncoder:
     @torch.inference_mode()
     def embed(self, texts: Sequence[str]) -> Floats:
         """Unit vectors, (texts, width)."""
-        dtype = fast_dtype(self._device)
-        with torch.autocast(self._device.type, dtype, enabled=dtype != torch.float32):
+        with mixed_precision(self._device, fast_dtype(self._device)):
             batches = [
                 self._model.encode_text(batch.to(self._device)) for batch in self._tokenize(list(texts)).split(64)
             ]

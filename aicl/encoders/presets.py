@@ -16,7 +16,7 @@ PRESETS = {
     "dino-b16": "timm:vit_base_patch16_224.dino",
 }
 # Raise it when a change to preprocessing or to the views makes cached vectors stale.
-REVISION = 1
+REVISION = 2
 
 
 @dataclass(frozen=True)

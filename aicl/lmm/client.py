@@ -9,9 +9,10 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 
 from aicl.errors import AiclError
-from aicl.lmm.models import KEY_VARIABLES, MAX_OUTPUT_TOKENS, ModelName
+from aicl.lmm.models import MAX_OUTPUT_TOKENS, ModelName
 from aicl.lmm.prompts import Brief
 from aicl.lmm.replies import Answer, Failure, read_reply
+from aicl.strategies import KEY_VARIABLES
 
 LONGEST_RETRY_DELAY = 300
 QUOTA_RETRY_DELAY = 3600

@@ -6,11 +6,11 @@ so an LMM that adds nothing is recognised as such and then changes nothing.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import log_softmax, softmax
 
+from aicl.accuracy import Accuracy
 from aicl.calibration import wilson_interval
 from aicl.lmm.replies import Answer
 from aicl.predictions import Predictions
@@ -34,15 +34,6 @@ def _log_prior() -> Floats:
     return np.log(
         density * np.where(useful, PRIOR_USEFUL / density[useful].sum(), (1 - PRIOR_USEFUL) / density[~useful].sum())
     )
-
-
-@dataclass(frozen=True)
-class Accuracy:
-    """The share of checks that were right, with its 95% interval."""
-
-    value: float
-    low: float
-    high: float
 
 
 class Weighing:

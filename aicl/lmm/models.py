@@ -7,9 +7,9 @@ from typing import Self
 from genai_prices import Usage, calc_price
 
 from aicl.errors import AiclError
+from aicl.strategies import KEY_VARIABLES
 
 DEFAULT_GEMINI = "gemini-3.5-flash-lite"
-KEY_VARIABLES = {"gemini": "GEMINI_API_KEY", "anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
 
 MAX_OUTPUT_TOKENS = 2048
 MOST_TOKENS_PER_IMAGE = 2000

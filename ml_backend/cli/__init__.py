@@ -1,1 +1,1 @@
-"""The `aicl` command. Only `serve`, `demo` and `bench` import anything slow; the rest talk to the backend."""
+"""The `aicl` command. Most commands only talk to the backend; the others import what is slow when they run."""

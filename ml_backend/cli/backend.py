@@ -9,7 +9,8 @@ import httpx
 
 from aicl.errors import AiclError
 from ml_backend.environment import DEFAULT_PORT, Environment
-from ml_backend.status import RECURRING_LANES, Status
+from ml_backend.lanes import RECURRING_LANES
+from ml_backend.status import Status
 
 POLL_SECONDS = 0.2
 
@@ -39,10 +40,15 @@ class Backend:
                 "Start it with `aicl serve`, or correct AICL_URL."
             ) from None
 
+    def send_event(self, event: dict[str, Any]) -> None:
+        self._http.post(f"{self.url}/webhook", json=event).raise_for_status()
+
     def status(self, project_id: int) -> Status:
         return Status.model_validate(self.call("GET", f"/{project_id}"))
 
-    def watch(self, project_id: int, lanes: Collection[str] = RECURRING_LANES) -> Iterator[Status]:
+    def watch(
+        self, project_id: int, lanes: Collection[str] = RECURRING_LANES, pause: float = POLL_SECONDS
+    ) -> Iterator[Status]:
         """The status, again and again, for as long as the jobs of those lanes can make progress."""
         while True:
             status = self.status(project_id)
@@ -51,7 +57,7 @@ class Backend:
             if error := next((job.error for lane, job in status.jobs.items() if lane in lanes and job.error), None):
                 raise AiclError(error)
             yield status
-            time.sleep(POLL_SECONDS)
+            time.sleep(pause)
 
     def catch_up(self, project_id: int) -> None:
         """Wait until the backend has read what Label Studio holds now."""
@@ -65,6 +71,13 @@ class Backend:
             yield status
             if status.settled >= ticket:
                 return
+
+    def disconnect(self, project_id: int) -> None:
+        ticket = self.call("POST", f"/{project_id}/disconnect")
+        while (job := self.status(project_id).jobs["sync"]).finished < ticket:
+            if job.error:
+                raise AiclError(job.error)
+            time.sleep(POLL_SECONDS)
 
     def follow(self, project_id: int, lane: str, ticket: int) -> Iterator[dict[str, Any]]:
         """A one-off job's progress reports; the last is its result."""

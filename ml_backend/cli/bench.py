@@ -17,7 +17,7 @@ from aicl.encoders.presets import EncoderSpec
 from aicl.errors import AiclError
 from aicl.strategies import Depth
 from ml_backend.cli.arguments import AsJson
-from ml_backend.cli.bench_display import accuracy_tables, figures_table
+from ml_backend.cli.bench_display import accuracy_tables, figures_table, measures_table
 from ml_backend.cli.display import console
 from ml_backend.environment import Environment
 
@@ -154,6 +154,37 @@ def stream(
     subject = embedded(dataset, encoder, limit, needs_domains=True)
     results = (result for seed in range(seeds) for result in stream_domains(subject, budget, seed))
     _show_by_domain(results, seeds * len(subject.dataset.domains()), "Imported last", as_json)
+
+
+@app.command()
+def speed(
+    dataset: Annotated[Path, DATASET],
+    limit: Limit = 512,
+    picks: Annotated[list[int], typer.Option(min=200, help="Pool sizes for the first picks.")] = [100_000],  # noqa: B006
+    label_studio: Annotated[
+        bool, typer.Option("--label-studio", help="Also time the backend in a private one.")
+    ] = False,
+    tasks: Annotated[list[int], typer.Option(min=200, help="Project sizes for --label-studio.")] = [10_000],  # noqa: B006
+    quick: Annotated[bool, typer.Option("--quick", help="Only the embedding of the data set's own images.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Time embedding and picking beside their plain counterparts, in one run."""
+    if label_studio and not find_spec("psutil"):
+        raise AiclError("--label-studio needs the bench extra. In the checkout, run: pip install '.[bench]'")
+    from aicl.bench.datasets import Dataset
+    from ml_backend.bench.speed import comparisons
+
+    rows, environment = {}, Environment.read()
+    sizes = {"pools": [] if quick else picks, "projects": tasks if label_studio else []}
+    for name, figures in comparisons(Dataset.read(dataset, limit), environment, quick, **sizes):
+        rows[name] = figures
+        if as_json:
+            progress_console.print(f"{name}: {json.dumps(figures)}", markup=False, soft_wrap=True)
+        else:
+            console.print(measures_table(name, figures), "")
+    if as_json:
+        headline = {"embed_ratio": rows["embedding"]["ratio"], "min_cosine": rows["embedding"]["min_cosine"]}
+        print(json.dumps(headline | rows, indent=2))
 
 
 def embedded(path: Path, encoder: str, limit: int | None, skip: int = 0, needs_domains: bool = False) -> "Subject":

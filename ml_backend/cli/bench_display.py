@@ -1,6 +1,6 @@
 """The benchmarks' tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from rich.table import Table
@@ -42,6 +42,14 @@ def figures_table(title: str, heading: str, rows: dict[str, dict[str, float]]) -
     table = _table(title, heading, *next(iter(rows.values())))
     for name, figures in rows.items():
         table.add_row(plain(name), *(f"{value:.1f}" for value in figures.values()))
+    return table
+
+
+def measures_table(title: str, figures: Mapping[str, object]) -> Table:
+    table = _table(title.replace("_", " ").capitalize())
+    table.show_header = False
+    for name, value in figures.items():
+        table.add_row(name.replace("_", " "), str(value))
     return table
 
 

@@ -1,6 +1,5 @@
 import json
 import sys
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -8,12 +7,11 @@ from rich.console import Console
 from rich.live import Live
 
 from aicl.errors import AiclError
-from ml_backend.cli import bench, quality, training, transfer
+from ml_backend.cli import bench, operating, quality, training, transfer
 from ml_backend.cli.arguments import PROJECT_ID, AsJson, ProjectId
 from ml_backend.cli.backend import Backend
 from ml_backend.cli.display import console, dry_run_view, plain, status_view
 from ml_backend.cli.setting_options import changes_in, with_setting_options
-from ml_backend.environment import DEFAULT_PORT, Environment
 from ml_backend.status import DryRun, Status
 
 app = typer.Typer(
@@ -22,18 +20,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-Port = Annotated[int, typer.Option(min=0, max=65535)]
-
-
-@app.command()
-def serve(
-    port: Port = DEFAULT_PORT,
-    host: Annotated[str, typer.Option(help="0.0.0.0 listens on every network.")] = "127.0.0.1",
-) -> None:
-    """Run the backend and its worker."""
-    from ml_backend.serve import serve
-
-    serve(Environment.read(), host, port)
+app.add_typer(operating.app)
 
 
 @app.command()
@@ -42,6 +29,19 @@ def connect(project_id: ProjectId, **options: Any) -> None:
     """Register the backend with a Label Studio project."""
     Backend().call("POST", f"/{project_id}/connect", json=changes_in(options))
     print(f"Project {project_id} is connected. `aicl wait {project_id}` shows its progress.")
+
+
+@app.command()
+def disconnect(
+    project_id: ProjectId,
+    forget: Annotated[bool, typer.Option("--forget", help="Also delete all that the backend keeps for it.")] = False,
+) -> None:
+    """Remove the backend from a project, and put the project's settings back. Its labels and predictions stay."""
+    backend = Backend()
+    backend.disconnect(project_id)
+    if forget:
+        backend.call("DELETE", f"/{project_id}")
+    print(f"Project {project_id} is disconnected{', and forgotten' if forget else ''}.")
 
 
 @app.command("set")
@@ -108,25 +108,6 @@ def dry_run(
         print(json.dumps({"requests": result["checks"] + result["tasks"], **result}, indent=2))
     else:
         console.print(dry_run_view(DryRun.model_validate(result)))
-
-
-@app.command()
-def secret() -> None:
-    """Print the password of the console, and for connecting under Settings > Model with the user name aicl."""
-    print(Environment.read().secret)
-
-
-@app.command()
-def demo(
-    images: Annotated[Path | None, typer.Option(exists=True, file_okay=False, help="Default: digits.")] = None,
-    labels: Annotated[str | None, typer.Option(help="The classes of --images, separated by commas.")] = None,
-    budget: Annotated[str | None, typer.Option(help="Expert labels wanted: a count or a percentage.")] = None,
-    port: Annotated[int | None, typer.Option(min=1, max=65535, help="Label Studio's. Default: 8080 if free.")] = None,
-) -> None:
-    """Start a Label Studio and the backend on this machine, with a project to try."""
-    from ml_backend.demo.run import run_demo
-
-    run_demo(Environment.read(), images, labels, budget, port)
 
 
 app.add_typer(training.app)

@@ -7,7 +7,8 @@ import typer
 from aicl.strategies import Depth
 from ml_backend.cli.arguments import AsJson, ProjectId
 from ml_backend.cli.backend import Backend
-from ml_backend.cli.display import console, progress_bar, version_outcome, versions_view
+from ml_backend.cli.display import console, progress_bar, versions_view
+from ml_backend.progress import version_outcome
 from ml_backend.status import Training, Versions
 
 app = typer.Typer()

@@ -13,8 +13,9 @@ from aicl.images import suffix_of
 from aicl.lmm.prompts import NONE_OF_THESE
 from aicl.questions import Question
 from ml_backend.exports.rows import Row
+from ml_backend.label_studio.addresses import file_name
 from ml_backend.label_studio.config import LabellingConfig
-from ml_backend.label_studio.downloads import DOWNLOADS_AT_ONCE, Downloader, file_name
+from ml_backend.label_studio.downloads import DOWNLOADS_AT_ONCE, Downloader
 
 MAX_NAME_LENGTH = 60
 

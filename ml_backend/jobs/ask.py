@@ -6,16 +6,18 @@ import time
 from collections import deque
 from functools import lru_cache, partial
 
-from aicl.errors import UnreadableImage
+from aicl.errors import AiclError, UnreadableImage
 from aicl.images import anonymous_jpeg
 from aicl.lmm.client import Lmm, LmmBusy, LmmHalted, Reply
 from aicl.lmm.prompts import IMAGE_SIDE
 from aicl.lmm.replies import Answer, Failure
 from aicl.lmm.retries import Retrier
+from ml_backend.coordination.local import Throttle
 from ml_backend.fingerprint import fingerprint
 from ml_backend.jobs.consultation import Order, Request
-from ml_backend.services import Services
-from ml_backend.store.jobs import Lane
+from ml_backend.jobs.workshop import Workshop
+from ml_backend.lanes import Lane
+from ml_backend.store.counters import Total
 from ml_backend.store.schema import Job, LmmAnswer
 
 log = logging.getLogger(__name__)
@@ -30,33 +32,33 @@ class CapReached(Exception):
 
 
 class AskJob:
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, workshop: Workshop) -> None:
+        self._workshop = workshop
         # The SDK's connections belong to one event loop, so the loop outlives each run.
         self._runner = asyncio.Runner()
         self._lmm: Lmm | None = None
+        self._throttle = workshop.new_throttle()
 
     def __call__(self, job: Job) -> None:
-        services, environment = self._services, self._services.environment
-        if services.lmm is None or services.store.projects.get(job.project_id).lmm_pause:
+        workshop, environment = self._workshop, self._workshop.environment
+        if workshop.lmm is None or workshop.store.projects.get(job.project_id).lmm_pause:
             return
         try:
-            self._lmm = self._lmm or Lmm(services.lmm, environment.lmm_url, environment.lmm_timeout)
-            self._runner.run(Dispatch(services, job.project_id, self._lmm).run())
+            self._lmm = self._lmm or Lmm(workshop.lmm, environment.lmm_url, environment.lmm_timeout)
+            self._runner.run(Dispatch(workshop, job.project_id, self._lmm, self._throttle).run())
         except LmmHalted as halt:
-            log.warning("Project %d, LMM paused: %s", job.project_id, halt)
+            log.warning("LMM paused: %s", halt, extra={"project": job.project_id})
             resume_at = time.time() + halt.retry_after if halt.retry_after else None
             again = f"It is tried again by itself, or at once by `aicl retry {job.project_id}`." if resume_at else ""
-            services.store.projects.update(job.project_id, lmm_pause=f"{halt} {again}".strip(), lmm_resume_at=resume_at)
+            workshop.store.projects.update(job.project_id, lmm_pause=f"{halt} {again}".strip(), lmm_resume_at=resume_at)
 
 
 class Dispatch:
     """One run. Whatever stops it, the requests in flight are seen through, since they are paid for."""
 
-    def __init__(self, services: Services, project_id: int, lmm: Lmm) -> None:
-        self._services, self._store, self._project_id, self._lmm = services, services.store, project_id, lmm
-        self._retrier = Retrier(lmm.name)
-        self._slots = asyncio.Semaphore(services.environment.lmm_concurrency)
+    def __init__(self, workshop: Workshop, project_id: int, lmm: Lmm, throttle: Throttle) -> None:
+        self._workshop, self._store, self._project_id, self._lmm = workshop, workshop.store, project_id, lmm
+        self._retrier, self._throttle = Retrier(lmm.name), throttle
         self._picture = lru_cache(CACHED_PICTURES)(self._load_picture)
         self._waiting: deque[tuple[Order, Request]] = deque()
         self._taken: set[str] = set()
@@ -68,7 +70,7 @@ class Dispatch:
         # Until one request has worked, they go singly: a bad key or a wrong price then costs one request.
         while self._lmm.dearest_reply is None and (next_one := self._next()):
             await self._handle(*next_one)
-        senders = self._services.environment.lmm_concurrency + PREPARED_AHEAD
+        senders = self._workshop.environment.lmm_concurrency + PREPARED_AHEAD
         await asyncio.gather(*(self._keep_sending() for _ in range(senders)))
         if self._stop and not isinstance(self._stop, CapReached):
             raise self._stop
@@ -78,13 +80,30 @@ class Dispatch:
             await (self._handle(*next_one) if next_one else asyncio.sleep(IDLE_SECONDS))
 
     def _next(self) -> tuple[Order, Request] | None:
+        try:
+            return self._claim_next()
+        except Exception as error:
+            self._stop = self._stop or error
+            return None
+
+    def _claim_next(self) -> tuple[Order, Request] | None:
         if time.monotonic() - self._refreshed > REFRESH_SECONDS:
             self._refresh()
-        if self._stop or not self._waiting:
-            return None
-        order, request = self._waiting.popleft()
-        self._taken.add(_name(order, request))
-        return order, request
+        while self._waiting and not self._stop:
+            order, request = self._waiting.popleft()
+            if self._store.workers.claim(self._workshop.worker, self._project_id, Lane.ASK, [_name(order, request)]):
+                self._taken.add(_name(order, request))
+                # Another worker may have answered it, and let go, since the order was read.
+                if request.item not in self._answered(order):
+                    return order, request
+                self._release(order, request)
+        return None
+
+    def _answered(self, order: Order) -> set[str]:
+        return self._store.answers.items(self._project_id, order.setup, after=order.last_answer)
+
+    def _release(self, order: Order, request: Request) -> None:
+        self._store.workers.release(self._workshop.worker, Lane.ASK, [_name(order, request)])
 
     def _refresh(self) -> None:
         """Let the sync job publish the answers so far, and take up its latest order."""
@@ -95,26 +114,36 @@ class Dispatch:
         giving_way = self._refreshed - self._started > SLICE_SECONDS and jobs.any_due(Lane.ASK, self._project_id)
         if not giving_way and (queue := self._store.projects.lmm_queue(self._project_id)):
             order = Order.model_validate(queue)
-            answered = {row.item for row in self._store.answers.rows(self._project_id, order.setup, order.last_answer)}
+            if order.model != str(self._lmm.name):
+                self._stop = AiclError(f"The worker {self._workshop.worker} has another AICL_LMM than the backend.")
+            answered = self._answered(order)
             fresh = (r for r in order.requests if r.item not in answered and _name(order, r) not in self._taken)
             self._waiting.extend((order, request) for request in fresh)
 
     async def _handle(self, order: Order, request: Request) -> None:
         self._underway += 1
         try:
-            parts = await asyncio.to_thread(self._with_pictures, request.prompt)
-            async with self._slots:
-                reply = await self._retrier.run(partial(self._attempt, order, request, parts))
-            if reply.answer.failure is Failure.SERVER_ERROR:
-                self._record(order, request, reply)
-        except UnreadableImage as error:
-            self._record(order, request, Reply(Answer(reason=str(error), failure=Failure.UNREADABLE), "", paid=False))
+            await self._send(order, request)
+            self._release(order, request)
         except Exception as error:
             self._stop = self._stop or error
         finally:
             self._underway -= 1
 
+    async def _send(self, order: Order, request: Request) -> None:
+        try:
+            parts = await asyncio.to_thread(self._with_pictures, request.prompt)
+        except UnreadableImage as error:
+            self._record(order, request, Reply(Answer(reason=str(error), failure=Failure.UNREADABLE), "", paid=False))
+            return
+        async with self._throttle.slot():
+            reply = await self._retrier.run(partial(self._attempt, order, request, parts))
+        if reply.answer.failure is Failure.SERVER_ERROR:
+            self._record(order, request, reply)
+
     async def _attempt(self, order: Order, request: Request, parts: list[str | bytes]) -> Reply:
+        if not self._stop:
+            await self._throttle.turn()
         booked = await self._book(order, parts)
         self._booked += 1
         try:
@@ -122,12 +151,14 @@ class Dispatch:
         except (LmmBusy, LmmHalted) as fault:
             if not (isinstance(fault, LmmBusy) and fault.maybe_charged):
                 self._store.answers.refund(self._project_id, booked)
+            self._store.counters.add(Total.LMM_REQUESTS, str(fault) if isinstance(fault, LmmBusy) else "halted")
             raise
         finally:
             self._booked -= 1
         if not reply.paid:
             self._store.answers.refund(self._project_id, booked)
         self._record(order, request, reply, overbooked=booked - reply.cost if booked and reply.cost else 0)
+        self._store.counters.add(Total.LMM_REQUESTS, reply.answer.failure or "answered")
         return reply
 
     async def _book(self, order: Order, parts: list[str | bytes]) -> float | None:
@@ -145,9 +176,8 @@ class Dispatch:
 
     def _record(self, order: Order, request: Request, reply: Reply, overbooked: float = 0) -> None:
         about = {"project_id": self._project_id, "setup": order.setup, "item": request.item, "shown": request.shown}
-        self._store.answers.add(
-            LmmAnswer(**about, **vars(reply.answer), model=reply.model, paid=reply.paid), overbooked
-        )
+        said = vars(reply.answer) | {"reason": self._workshop.environment.redact(reply.answer.reason)}
+        self._store.answers.add(LmmAnswer(**about, **said, model=reply.model, paid=reply.paid), overbooked)
 
     def _with_pictures(self, prompt: list[int | str]) -> list[str | bytes]:
         return [part if isinstance(part, str) else self._picture(part) for part in prompt]
@@ -156,7 +186,7 @@ class Dispatch:
         task = self._store.tasks.whole([task_id]).get(task_id)
         if task is None:
             raise UnreadableImage(f"task {task_id} has been deleted")
-        return anonymous_jpeg(self._services.downloader.fetch(task_id, task.address), IMAGE_SIDE)
+        return anonymous_jpeg(self._workshop.downloader.fetch(task_id, task.address), IMAGE_SIDE)
 
 
 def _name(order: Order, request: Request) -> str:

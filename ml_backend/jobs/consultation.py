@@ -15,7 +15,7 @@ from ml_backend.fingerprint import fingerprint
 from ml_backend.jobs.state import State
 from ml_backend.label_studio.annotations import Source
 from ml_backend.services import Services
-from ml_backend.status import Accuracy, Lmm
+from ml_backend.status import Lmm
 
 FEWEST_CHECKS, MOST_CHECKS = 20, 200
 LEAST_USABLE_SHARE = 0.25
@@ -31,6 +31,7 @@ class Request(BaseModel):
 class Order(BaseModel):
     """The next requests, as the sync job hands them to the ask job."""
 
+    model: str
     setup: str
     brief: Brief
     spend_cap: float
@@ -55,6 +56,7 @@ class Consultation:
         setup = fingerprint(model, wording, settings.prompting, settings.neighbours, settings.distance)
         stored = services.store.answers.rows(project.id, setup)
         self.order = Order(
+            model=str(model),
             setup=setup,
             brief=brief,
             spend_cap=min(settings.spend_cap, environment.max_spend),
@@ -145,7 +147,7 @@ class Consultation:
             answered=len(self.answers) - checks,
             wanted=len(self.answers) - checks + unasked,
             failures=Counter(answer.failure.value for answer in self.answers.values() if answer.failure),
-            accuracy={name: Accuracy(**vars(accuracy)) for name, accuracy in self.fusion.accuracies().items()},
+            accuracy=self.fusion.accuracies(),
             request_cap=None if priced else self.order.request_cap,
             spend_cap=self.order.spend_cap if priced else None,
             stopped=self.why_stopped() if unasked or self.unasked_checks() or not self.answers else None,

@@ -8,28 +8,27 @@ from aicl.lmm.prompts import Case
 from aicl.strategies import Prompting
 from ml_backend.jobs import NotYet
 from ml_backend.jobs.consultation import MOST_CHECKS, Consultation
-from ml_backend.jobs.state import State
-from ml_backend.services import Services
+from ml_backend.jobs.workshop import Workshop
+from ml_backend.lanes import Lane
 from ml_backend.status import DryRun
-from ml_backend.store.jobs import Lane
 from ml_backend.store.schema import Job
 
 
 class DryRunJob:
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, workshop: Workshop) -> None:
+        self._workshop = workshop
 
     def __call__(self, job: Job) -> None:
-        services, asked = self._services, job.request or {}
-        model = ModelName.parse(asked["lmm"]) if asked.get("lmm") else services.lmm or ModelName.parse("gemini")
-        state = State(services.store, services.setup(job.project_id))
+        workshop, asked = self._workshop, job.request or {}
+        model = ModelName.parse(asked["lmm"]) if asked.get("lmm") else workshop.lmm or ModelName.parse("gemini")
+        state = workshop.state(job.project_id)
         if state.arriving and not state.embedding:
             raise NotYet
         if state.snapshot is None or state.embedding:
             raise AiclError(
                 f"The images are not all embedded yet. Import some, run `aicl wait {job.project_id}`, and retry."
             )
-        consultation = Consultation(services, state, model)
+        consultation = Consultation(workshop, state, model)
         settings = state.setup.settings
         # A share of 0 is how a manager holds the LMM back until the price is known.
         share = settings.lmm_share or 1
@@ -58,7 +57,7 @@ class DryRunJob:
             requests_left=max(order.request_cap - project.requests, 0) if each is None else None,
             prompt=[part if isinstance(part, str) else _placeholder(part) for part in prompt],
         )
-        services.store.jobs.update(job.project_id, [Lane.DRY_RUN], result=report.model_dump())
+        workshop.store.jobs.update(job.project_id, [Lane.DRY_RUN], result=report.model_dump())
 
 
 def _placeholder(task_id: int) -> str:

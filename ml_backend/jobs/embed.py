@@ -6,103 +6,142 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache, partial
-from pathlib import Path
 
 from aicl.cci.networks import Head, Tower
 from aicl.encoders.encoder import Encoder, Prepared, TextEncoder
 from aicl.encoders.presets import EncoderSpec
-from aicl.errors import UnreadableImage
-from aicl.images import decode
+from aicl.errors import AiclError, UnreadableImage
+from aicl.images import browsers_show, decode
 from aicl.pool import TEXT_VIEW
 from aicl.strategies import Depth
 from ml_backend.fingerprint import fingerprint
 from ml_backend.jobs.snapshot import unembedded_texts
+from ml_backend.jobs.workshop import Workshop
 from ml_backend.label_studio.downloads import DOWNLOADS_AT_ONCE, ImageUnavailable
-from ml_backend.services import Services, Setup
-from ml_backend.store.jobs import Lane
+from ml_backend.lanes import Lane
+from ml_backend.services import Setup
+from ml_backend.store.counters import Total
 from ml_backend.store.schema import Job, Task
 from ml_backend.store.table import chunks
+from ml_backend.store.tasks import Fetch
 
 log = logging.getLogger(__name__)
 
-TASKS_PER_RUN, TASKS_PER_HEAD_RUN, TEXTS_PER_BATCH = 2048, 8192, 256
+TASKS_PER_LOOK, TASKS_PER_HEAD_BATCH, TEXTS_PER_BATCH = 2048, 4096, 256
 # After this long the job gives way to another project's, if one waits.
-SLICE_SECONDS = 10
-REPORT_SECONDS = 2
+SLICE_SECONDS = 3
+# The sync job is woken ever less often, up to a bound: each of its passes takes the processor from this one.
+FIRST_REPORT_SECONDS, REPORT_BACKOFF, LONGEST_REPORT_SECONDS = 2, 1.3, 30
+TEXTS_CLAIM = "texts"
 
 
 class EmbedJob:
-    def __init__(self, services: Services) -> None:
-        self._services, self._store = services, services.store
-        self._encoder = cache(partial(Encoder.load, device=services.environment.device))
-        self._text_encoder = lru_cache(1)(partial(TextEncoder, device=services.environment.device))
+    def __init__(self, workshop: Workshop) -> None:
+        self._workshop, self._store, device = workshop, workshop.store, workshop.environment.device
+        self._encoder = cache(self._load_encoder)
+        self._text_encoder = lru_cache(1)(partial(TextEncoder, device=device))
         self._tower = lru_cache(2)(self._load_tower)
         self._downloads = ThreadPoolExecutor(DOWNLOADS_AT_ONCE, "download")
 
     def __call__(self, job: Job) -> None:
-        setup, jobs = self._services.setup(job.project_id), self._store.jobs
-        if setup.project.backend_url is None:
-            return
+        setup, jobs, order = self._workshop.setup(job.project_id), self._store.jobs, job.request or {}
+        if order.get("encoder") == setup.encoder_name and order["models"] != setup.encoder.key:
+            raise AiclError(
+                f"The worker {self._workshop.worker} has another AICL_ENCODERS or version than the backend."
+            )
         started = reported = time.monotonic()
-        for _ in self._batches(setup, (job.request or {}).get("texts", [])):
-            if time.monotonic() - reported > REPORT_SECONDS:
-                reported = time.monotonic()
+        pause: float = FIRST_REPORT_SECONDS
+        batches = self._batches(setup, order.get("texts", []))
+        while self._is_current(setup) and next(batches, False):
+            if time.monotonic() - reported > pause and job.worker == self._workshop.worker:
+                reported, pause = time.monotonic(), min(REPORT_BACKOFF * pause, LONGEST_REPORT_SECONDS)
                 jobs.wake(job.project_id, Lane.SYNC)
             if time.monotonic() - started > SLICE_SECONDS and jobs.any_due(Lane.EMBED, other_than=job.project_id):
-                return  # The sync job, which runs next, wakes this one again.
+                jobs.update(job.project_id, [Lane.EMBED], due=time.time())
+                return
 
-    def _batches(self, setup: Setup, texts: list[str]) -> Iterator[None]:
+    def _is_current(self, setup: Setup) -> bool:
+        now, then = self._store.projects.get(setup.project.id), setup.project
+        return bool(now.backend_url) and (now.settings, now.encoder_version) == (then.settings, then.encoder_version)
+
+    def _batches(self, setup: Setup, texts: list[str]) -> Iterator[bool]:
         """Yields after storing each batch."""
-        for batch in chunks(unembedded_texts(self._store, setup, set(texts)), TEXTS_PER_BATCH):
-            vectors = self._text_encoder(setup.encoder.text_model).embed(batch)
-            self._store.embeddings.add(setup.encoder.text_key, list(map(fingerprint, batch)), {TEXT_VIEW: vectors})
-            yield
+        if texts and self._claim(setup, [TEXTS_CLAIM]):
+            for batch in chunks(unembedded_texts(self._store, setup, set(texts)), TEXTS_PER_BATCH):
+                vectors = {TEXT_VIEW: self._text_encoder(setup.encoder.text_model).embed(batch)}
+                self._store.embeddings.add(setup.text_key, list(map(fingerprint, batch)), vectors, setup.project.id)
+                yield True
         yield from self._image_batches(setup, setup.encoder.key, partial(self._encoder, setup.encoder))
-        if version := setup.version:
-            weights = self._services.weights_file(version)
-            if version.summary["depth"] == Depth.HEAD:
-                self._apply_head(setup, version.key, Head.load(weights))
-            else:
-                yield from self._image_batches(setup, version.key, partial(self._tower, setup.encoder, weights))
+        if (version := setup.version) and version.summary["depth"] == Depth.HEAD:
+            yield from self._head_batches(setup, version.key)
+        elif version:
+            yield from self._image_batches(setup, version.key, partial(self._tower, setup.encoder, version.key))
 
-    def _load_tower(self, base: EncoderSpec, weights: Path) -> Encoder:
-        return Encoder([Tower.load(base.models[0], weights)], self._services.environment.device)
+    def _load_encoder(self, spec: EncoderSpec) -> Encoder:
+        encoder = Encoder.load(spec, self._workshop.environment.device)
+        log.info("Loaded the encoder %s on %s", "+".join(spec.models), encoder)
+        return encoder
 
-    def _apply_head(self, setup: Setup, key: str, head: Head) -> None:
-        embeddings = self._store.embeddings
-        tasks = self._store.tasks.whole(self._store.tasks.unembedded(setup.scope, key, TASKS_PER_HEAD_RUN))
-        if ready := sorted(embeddings.known(setup.encoder.key, [task.digest or "" for task in tasks.values()])):
-            embeddings.add(key, ready, head.embed(embeddings.views(setup.encoder.key, ready)))
+    def _load_tower(self, base: EncoderSpec, key: str) -> Encoder:
+        tower = Tower.load(base.models[0], self._store.versions.weights(key))
+        return Encoder([tower], self._workshop.environment.device)
 
-    def _image_batches(self, setup: Setup, key: str, load_encoder: Callable[[], Encoder]) -> Iterator[None]:
-        task_ids = self._store.tasks.unembedded(setup.scope, key, TASKS_PER_RUN)
-        if not task_ids:
+    def _head_batches(self, setup: Setup, key: str) -> Iterator[bool]:
+        store, head = self._store, Head.load(self._store.versions.weights(key))
+        while True:
+            tasks = store.tasks.whole(store.tasks.unembedded(setup.scope, key, TASKS_PER_HEAD_BATCH))
+            ready = sorted(store.embeddings.known(setup.encoder.key, [task.digest or "" for task in tasks.values()]))
+            if not ready:
+                return
+            vectors = head.embed(store.embeddings.views(setup.encoder.key, ready))
+            store.embeddings.add(key, ready, vectors, setup.project.id)
+            yield True
+
+    def _image_batches(self, setup: Setup, key: str, load_encoder: Callable[[], Encoder]) -> Iterator[bool]:
+        """The next batch is fetched while this one is embedded."""
+        store = self._store
+        if not store.tasks.unembedded(setup.scope, key, limit=1):
             return
         encoder = load_encoder()
-        self._store.jobs.update(setup.project.id, [Lane.EMBED], result={"device": str(encoder)})
+        store.jobs.update(setup.project.id, [Lane.EMBED], result={"device": str(encoder)})
+        claimed = self._claimed_tasks(setup, key, encoder.batch_size)
+        started = (self._downloads.map(partial(self._fetch, key, encoder), tasks) for tasks in claimed)
+        upcoming = next(started, None)
+        while upcoming is not None:
+            fetched, upcoming = list(upcoming), next(started, None)
+            store.tasks.record_fetches(fetch for fetch, _ in fetched)
+            if images := {fetch.digest: pixels for fetch, pixels in fetched if fetch.digest and pixels}:
+                owner = None if key == setup.encoder.key else setup.project.id
+                store.embeddings.add(key, list(images), encoder.embed(list(images.values())), owner)
+                store.counters.add(Total.STAGE_ITEMS, "embedding", len(images))
+            store.workers.release(self._workshop.worker, Lane.EMBED, [str(fetch.task.id) for fetch, _ in fetched])
+            yield True
 
-        def start(ids: Sequence[int]) -> Iterator[tuple[str, Prepared] | None]:
-            return self._downloads.map(partial(self._fetch, key, encoder), self._store.tasks.whole(ids).values())
+    def _claimed_tasks(self, setup: Setup, key: str, batch_size: int) -> Iterator[list[Task]]:
+        """Batches that this worker alone holds, for as long as it can find any."""
+        tasks, found = self._store.tasks, True
+        while found:
+            found = False
+            for ids in chunks(tasks.unembedded(setup.scope, key, TASKS_PER_LOOK), batch_size):
+                held = [int(item) for item in self._claim(setup, list(map(str, ids)))]
+                wanted = tasks.whole(tasks.unembedded(setup.scope, key, batch_size, among=held))
+                if done := [str(task_id) for task_id in held if task_id not in wanted]:
+                    self._store.workers.release(self._workshop.worker, Lane.EMBED, done)
+                if wanted:
+                    found = True
+                    yield [task for _, task in sorted(wanted.items())]
 
-        batches = list(chunks(task_ids, encoder.batch_size))
-        upcoming = start(batches[0])
-        for following in [*batches[1:], []]:
-            images = dict(filter(None, upcoming))
-            upcoming = start(following)
-            if images:
-                self._store.embeddings.add(key, list(images), encoder.embed(list(images.values())))
-            yield
+    def _claim(self, setup: Setup, items: Sequence[str]) -> set[str]:
+        return self._store.workers.claim(self._workshop.worker, setup.project.id, Lane.EMBED, items)
 
-    def _fetch(self, key: str, encoder: Encoder, task: Task) -> tuple[str, Prepared] | None:
-        """The image's digest and pixels, unless it is unreadable or has been embedded before."""
+    def _fetch(self, key: str, encoder: Encoder, task: Task) -> tuple[Fetch, Prepared | None]:
+        """With the pixels, unless the image is unreadable or has been embedded before."""
         try:
-            content = self._services.downloader.fetch(task.id, task.address)
+            content = self._workshop.downloader.fetch(task.id, task.address)
             digest = hashlib.sha256(content).hexdigest()
             known = self._store.embeddings.known(key, [digest])
-            image = None if known else (digest, encoder.prepare(decode(content, encoder.side)))
+            pixels = None if known else encoder.prepare(decode(content, encoder.side))
+            return Fetch(task, digest, browsers_show(content)), pixels
         except UnreadableImage as error:
-            log.warning("Project %d, task %d: %s", task.project_id, task.id, error)
-            self._store.tasks.record_fetch(task, None, str(error), may_pass=isinstance(error, ImageUnavailable))
-            return None
-        self._store.tasks.record_fetch(task, digest)
-        return image
+            log.warning("Task %d: %s", task.id, error, extra={"project": task.project_id})
+            return Fetch(task, task.digest, error=str(error), may_pass=isinstance(error, ImageUnavailable)), None

@@ -8,10 +8,10 @@ from aicl.lmm.prompts import spelled
 from aicl.lmm.replies import Answer
 from aicl.lmm.retrieval import Retriever
 from ml_backend.fingerprint import fingerprint
-from ml_backend.jobs.queue import is_preannotated
+from ml_backend.jobs.queue import FRONT, is_preannotated
 from ml_backend.jobs.state import State
+from ml_backend.label_studio.addresses import is_in_cloud_storage, resolve_path
 from ml_backend.label_studio.client import Json
-from ml_backend.label_studio.downloads import CLOUD_SCHEMES, resolve_path
 from ml_backend.store import Store
 from ml_backend.store.tasks import TaskRow
 
@@ -24,7 +24,7 @@ class Evidence:
         self._store, self._state, self._answers, self._path_prefix = store, state, answers, path_prefix
 
     def outdated(self, tasks: list[TaskRow]) -> list[tuple[int, TaskRow]]:
-        """The tasks whose panel is missing or no longer true, each with its place in the labelling queue.
+        """The tasks whose panel is no longer true, or is missing near the front, each with its place in the queue.
 
         A nearer example does not outdate a panel, or each new label would rewrite a good part of the project.
         """
@@ -37,9 +37,7 @@ class Evidence:
         return [
             (place, task)
             for place, task in enumerate(sorted(waiting, key=lambda task: task.score or 0))
-            if not (task.has_evidence and task.evidence_basis)
-            or task.evidence_basis["verdict"] != self._verdict(task)
-            or not task.evidence_basis["shown"].items() <= labels.items()
+            if (self._is_untrue(task, labels) if task.has_evidence else place < FRONT)
         ]
 
     def panel(self, task: TaskRow) -> tuple[str, Json]:
@@ -61,6 +59,10 @@ class Evidence:
     def _retriever(self) -> Retriever:
         return Retriever(self._state.vote, NEIGHBOURS, self._state.setup.settings.distance)
 
+    def _is_untrue(self, task: TaskRow, labels: dict[str, str]) -> bool:
+        basis = task.evidence_basis
+        return not (basis and basis["verdict"] == self._verdict(task) and basis["shown"].items() <= labels.items())
+
     def _verdict(self, task: TaskRow) -> str:
         answer = self._answers.get(self._state.row_of[task.id], Answer())
         return fingerprint(
@@ -68,12 +70,12 @@ class Evidence:
         )
 
     def _example(self, example: TaskRow, address: str) -> str:
-        if address.partition("://")[0] in CLOUD_SCHEMES:
+        if is_in_cloud_storage(address):
             address = f"{self._path_prefix}/{resolve_path(example.id, address)}"
         image = f'<img src="{_text(address)}" width="{THUMBNAIL_WIDTH}" alt="Task {example.id}">'
         question = f"{_text(example.text)}<br>" if example.text else ""
         # Label Studio's Markdown drops inline images.
-        picture = "" if address.startswith("data:") else image
+        picture = image if example.showable and not address.startswith("data:") else ""
         label = f"<b>{_text(spelled(example.labels))}</b>"
         style = f"width:{THUMBNAIL_WIDTH}px;font-size:12px;overflow-wrap:anywhere"
         return f'<div style="{style}">{picture}{question}{label}</div>'

@@ -7,6 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from aicl import inspection
+from aicl.accuracy import Accuracy
 from aicl.calibration import accuracy_interval
 from aicl.errors import AiclError
 from aicl.lmm.prompts import spelled, spelled_label
@@ -15,10 +16,9 @@ from ml_backend.insights import ClassCount, Confusion, Finding, Insights
 from ml_backend.jobs import NotYet
 from ml_backend.jobs.queue import is_preannotated
 from ml_backend.jobs.state import State
+from ml_backend.jobs.workshop import Workshop
 from ml_backend.label_studio.annotations import Source
-from ml_backend.services import Services
-from ml_backend.status import Accuracy
-from ml_backend.store.jobs import Lane
+from ml_backend.lanes import Lane
 from ml_backend.store.schema import Job
 from ml_backend.store.tasks import TaskRow
 
@@ -27,15 +27,12 @@ WORTHWHILE_GAIN, SUSPECT_BELOW = 0.03, 0.1
 
 
 class InsightsJob:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._state: State | None = None
+    def __init__(self, workshop: Workshop) -> None:
+        self._workshop = workshop
         self._layout: tuple[str, np.ndarray, np.ndarray, np.ndarray] | None = None
 
     def __call__(self, job: Job) -> None:
-        services, previous = self._services, self._state
-        same_project = previous is not None and previous.setup.project.id == job.project_id
-        state = self._state = State(services.store, services.setup(job.project_id), previous if same_project else None)
+        workshop, state = self._workshop, self._workshop.state(job.project_id)
         if state.snapshot is None:
             raise NotYet if state.arriving else AiclError("No image has been embedded yet. Import some first.")
         pool, key = state.snapshot.pool, fingerprint(state.snapshot.encoders, list(state.snapshot.rows))
@@ -72,10 +69,10 @@ class InsightsJob:
             ],
         )
         points = _points(tasks, positions[[state.row_of[task.id] for task in tasks]])
-        services.store.insights.save(
+        workshop.store.insights.save(
             job.project_id, insights.model_dump(mode="json"), json.dumps(points, separators=(",", ":"))
         )
-        services.store.jobs.update(job.project_id, [Lane.INSIGHTS], result={"ready": True})
+        workshop.store.jobs.update(job.project_id, [Lane.INSIGHTS], result={"ready": True})
 
 
 def _label(task: TaskRow) -> str:

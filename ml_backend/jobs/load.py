@@ -11,13 +11,13 @@ from aicl.errors import AiclError
 from aicl.lmm.prompts import NONE_OF_THESE
 from aicl.questions import Label
 from aicl.tables import IMAGE_COLUMN, LABEL_COLUMN, class_names, read_table
+from ml_backend.label_studio.addresses import file_name
 from ml_backend.label_studio.annotations import Source
 from ml_backend.label_studio.config import Control, LabellingConfig
-from ml_backend.label_studio.downloads import file_name
+from ml_backend.lanes import Lane
 from ml_backend.services import Services
 from ml_backend.status import Loading
-from ml_backend.store.jobs import Lane
-from ml_backend.store.schema import Job, Task
+from ml_backend.store.schema import Job, Json, Task
 
 REPORT_EVERY = 20
 
@@ -33,6 +33,14 @@ class LoadJob:
     def __call__(self, job: Job) -> None:
         """Every row is checked before any is written. A task that has a label keeps it, so a repeat does no harm."""
         services, asked = self._services, job.request or {}
+        try:
+            if asked:
+                self._load(job, asked)
+        finally:
+            services.store.jobs.update(job.project_id, [Lane.LOAD], request=None)
+
+    def _load(self, job: Job, asked: Json) -> None:
+        services = self._services
         config = services.setup(job.project_id).config
         tasks = TasksByName(list(services.store.tasks.stream(job.project_id)))
         report, found = Loading(), defaultdict(list)

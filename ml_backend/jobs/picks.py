@@ -41,7 +41,7 @@ def next_plan(state: State, shift: Shift) -> Plan:
     candidates = {
         row: tasks[0].id
         for row, tasks in state.unsettled_tasks.items()
-        if row not in state.examples and not any(task.skipped for task in tasks)
+        if row not in state.examples and tasks[0].id not in state.unseen and not any(task.skipped for task in tasks)
     }
     left, lead = max(state.budget - state.labelled, 0), lead_for(state)
     queue = [state.row_of[task] for task in plan.tasks if state.row_of.get(task) in candidates][:left]
@@ -52,5 +52,7 @@ def next_plan(state: State, shift: Shift) -> Plan:
 
 
 def shift_in(state: State) -> Shift:
+    if len({task.wave for task in state.tasks}) < 2:
+        return Shift()
     arrivals = [(state.row_of[task.id], task.wave) for task in state.tasks if task.id in state.row_of]
-    return find_shift(state.vote, *np.array(arrivals).T) if len({wave for _, wave in arrivals}) > 1 else Shift()
+    return find_shift(state.vote, *np.array(arrivals).T) if arrivals else Shift()

@@ -19,7 +19,10 @@ from ml_backend.audits import Frozen
 from ml_backend.store.tasks import TaskRow
 
 PICK_STEP, PICK_CEILING, SPARE_SCORE, LOWEST_SCORE, LAST_SCORE = 1e-7, 0.01, 0.015, 0.02, 1.0
-SPARES = 10
+# They keep annotators going, and within the budget, through a short outage of the backend.
+SPARES = 20
+# This many tasks at the head of the queue are always current, and have evidence.
+FRONT = 1000
 # Every new label moves every score a little, and each change costs Label Studio a request.
 SCORE_TOLERANCE = 0.05
 

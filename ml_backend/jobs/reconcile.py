@@ -1,7 +1,7 @@
 """One round of decisions and writes for a project, most urgent first: picks, pre-annotations, evidence."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -9,20 +9,22 @@ from aicl.predictions import Predictions
 from aicl.shift import Shift
 from ml_backend.jobs.consultation import Consultation
 from ml_backend.jobs.evidence import Evidence
+from ml_backend.jobs.order import offer_ranked_tab, take_over_order, why_order_fails
 from ml_backend.jobs.picks import lead_for, next_plan, shift_in
 from ml_backend.jobs.publisher import Publisher, Step
-from ml_backend.jobs.queue import other_writes, pick_writes
+from ml_backend.jobs.queue import SPARES, other_writes, pick_writes
 from ml_backend.jobs.report import add_time_left, describe
 from ml_backend.jobs.state import State
+from ml_backend.jobs.sweep import Sweep
 from ml_backend.label_studio.client import Json
+from ml_backend.lanes import Lane
 from ml_backend.services import Services
 from ml_backend.status import Lmm
-from ml_backend.store.jobs import Lane
 from ml_backend.store.tasks import Scope, TaskRow
 
 FEWEST_SHOWN_PICKS = 10
 # Writing gives way to a new event after the first of these times, and to a fresh look after the second.
-SHORTEST_SLICE, LONGEST_SLICE = 1, 5
+SHORTEST_SLICE, LONGEST_SLICE, TASKS_PER_EXTRA_SECOND = 1, 5, 5000
 URGENT_EVIDENCE, EVIDENCE_AMID_WRITES = 10, 2
 ORDERED_PER_SLOT, FEWEST_ORDERED = 8, 128
 
@@ -34,6 +36,7 @@ class Reconciliation:
         self._publisher = Publisher(services, state.setup, remote)
         self._consultation: Consultation | None = None
         self._asking = False
+        self._picks_shown = max(lead_for(state), FEWEST_SHOWN_PICKS)
 
     def run(self) -> bool:
         """Returns whether the project has caught up, bar the evidence of tasks far down the queue."""
@@ -45,28 +48,48 @@ class Reconciliation:
         nothing_to_pick = not picks and not state.arriving and bool(state.examples)
         everything = state.snapshot is not None and (state.preannotation_wanted or nothing_to_pick)
         lmm = self._consult(picks, everything)
-        # Once the last picks are queued the spares are filled in, lest they be labelled beyond the budget.
-        last_picks = state.labelled + len(picks) >= state.budget and len(picks) <= lead_for(state)
-        picked = {task.id for task in [*picks, *state.audits.to_label()]}
-        others = [task for task in state.tasks if not task.labels and task.id not in picked]
-        predictions = self._predictions() if everything or last_picks else None
-        writes = other_writes(others, state.row_of, predictions, everything, state.frozen) if state.snapshot else []
-        published = self._take_in_turn(self._publisher.steps(writes))
+        outdated = self._preannotate(picks, everything)
 
         tasks = store.tasks.rows(Scope(self._project.id))
         if any(task.prediction_id for task in tasks):
-            self._publisher.take_over_order()
-        evidence_left = self._write_evidence(tasks, published)
+            take_over_order(self._services, self._project, self._remote)
+        evidence_left = self._write_evidence(tasks, published=not outdated)
 
         status = describe(self._services, state, self._remote, tasks)
         status.labelling.queued, status.shifted, status.lmm = len(picks), len(shift.strangers), lmm or status.lmm
         status.preannotation.started, status.preannotation.evidence_left = everything, len(evidence_left)
-        status.preannotation.outdated = 0 if published else len(writes)
+        status.preannotation.outdated = outdated
+        if cause := why_order_fails(self._project, self._remote, tasks, picks_wait=bool(picks)):
+            status.disorder = f"{cause} {offer_ranked_tab(self._services, self._project)}"
         add_time_left(status, self._project.report)
         store.projects.update(self._project.id, report=status.model_dump(mode="json"))
-        if evidence_left or not published:
+        if evidence_left or outdated:
             store.jobs.wake(self._project.id, Lane.SYNC)
-        return published and not self._asking and all(place >= URGENT_EVIDENCE for place in evidence_left)
+        return not outdated and not self._asking and all(place >= URGENT_EVIDENCE for place in evidence_left)
+
+    def _preannotate(self, picks: list[TaskRow], everything: bool) -> int:
+        """Write the spares and the pre-annotations. Returns how many there was no time for."""
+        state, consultation = self._state, self._consultation
+        if state.snapshot is None:
+            return 0
+        # Near the end of the budget the spares are filled in, lest they be labelled blank beyond it.
+        nearly_spent = state.labelled + min(len(picks), self._picks_shown) + SPARES > state.budget
+        predictions = self._predictions() if everything or nearly_spent else None
+        passed = {task.id for task in [*picks, *state.audits.to_label()]} | (set() if everything else state.unseen)
+        others = [task for task in state.tasks if not task.labels and task.id not in passed]
+
+        sweep = Sweep.due(state, consultation.order.setup if consultation else None)
+        answered = (
+            t.id for row in (consultation.answers if consultation else ()) for t in state.open_tasks.get(row, ())
+        )
+        now, later = sweep.divide(others, {*answered, *state.frozen})
+        urgent = other_writes(now, state.row_of, predictions, everything, state.frozen)
+        swept = sorted(other_writes(later, state.row_of, predictions, everything, {}), key=lambda write: write.task.id)
+        left = self._take_in_turn([*self._publisher.steps(urgent), *self._publisher.steps(swept)])
+        if predictions:
+            unwritten = swept[max(len(swept) - left, 0) :]
+            self._store.projects.update(self._project.id, sweep=sweep.after(unwritten).model_dump())
+        return left
 
     def _queue_picks(self, shift: Shift) -> list[TaskRow]:
         state = self._state
@@ -75,9 +98,8 @@ class Reconciliation:
         self._store.projects.update(self._project.id, plan=plan.model_dump(), preannotating=spent_once)
         by_id = {task.id: task for task in state.tasks}
         picks = [by_id[task_id] for task_id in plan.tasks]
-        shown = max(lead_for(state), FEWEST_SHOWN_PICKS)
         audited = state.audits.to_label()
-        for step in self._publisher.steps(list(pick_writes([*audited, *picks], len(audited) + shown))):
+        for step in self._publisher.steps(list(pick_writes([*audited, *picks], len(audited) + self._picks_shown))):
             step()
         return picks
 
@@ -100,15 +122,15 @@ class Reconciliation:
             self._store.jobs.wake(self._project.id, Lane.ASK)
         return report
 
-    def _predictions(self) -> Predictions | None:
+    def _predictions(self) -> Predictions:
         if self._consultation:
             return self._consultation.fusion.predictions()
-        return self._state.vote.predictions if self._state.snapshot else None
+        return self._state.vote.predictions
 
     def _write_evidence(self, tasks: list[TaskRow], published: bool) -> list[int]:
         """Returns the places in the labelling queue of the tasks that still lack theirs."""
         answers = self._consultation.answers if self._consultation else {}
-        evidence = Evidence(self._store, self._state, answers, urlsplit(self._services.label_studio.url).path)
+        evidence = Evidence(self._store, self._state, answers, urlsplit(self._services.environment.browser_url).path)
         outdated = evidence.outdated(tasks)
         left = {task.id: place for place, task in outdated}
 
@@ -118,15 +140,15 @@ class Reconciliation:
 
         urgent = [task for place, task in outdated if place < URGENT_EVIDENCE]
         chosen = (urgent or [task for _, task in outdated]) if published else urgent[:EVIDENCE_AMID_WRITES]
-        self._take_in_turn(partial(write, task) for task in chosen)
+        self._take_in_turn([partial(write, task) for task in chosen])
         return list(left.values())
 
-    def _take_in_turn(self, steps: Iterable[Step]) -> bool:
-        """Take steps for a slice of time, and return whether that was all of them."""
-        started = time.monotonic()
-        for step in steps:
+    def _take_in_turn(self, steps: Sequence[Step]) -> int:
+        """Take steps for a slice of time, and return how many are left."""
+        started, longest = time.monotonic(), LONGEST_SLICE + len(self._state.tasks) / TASKS_PER_EXTRA_SECOND
+        for number, step in enumerate(steps):
             elapsed = time.monotonic() - started
-            if elapsed > LONGEST_SLICE or (elapsed > SHORTEST_SLICE and self._store.jobs.any_due(Lane.SYNC)):
-                return False
+            if elapsed > longest or (elapsed > SHORTEST_SLICE and self._store.jobs.any_due(Lane.SYNC)):
+                return len(steps) - number
             step()
-        return True
+        return 0

@@ -6,13 +6,12 @@ from statistics import fmean
 
 from ml_backend.jobs.queue import is_preannotated
 from ml_backend.jobs.state import State
+from ml_backend.label_studio.addresses import without_credentials
 from ml_backend.label_studio.annotations import Source
-from ml_backend.label_studio.client import MODEL_VERSION, SCORE_ORDER, Json
+from ml_backend.label_studio.client import Json
 from ml_backend.services import Services
 from ml_backend.status import MAX_LISTED_FAILURES, Embedding, ImageFailure, Labelling, Lmm, Pace, Preannotation, Status
 from ml_backend.store.tasks import TaskRow
-
-MAX_ADDRESS_LENGTH = 200
 
 
 def describe(services: Services, state: State, remote: Json, tasks: list[TaskRow]) -> Status:
@@ -29,7 +28,8 @@ def describe(services: Services, state: State, remote: Json, tasks: list[TaskRow
             done=services.store.tasks.count_embedded(setup.project.id, setup.encoder_keys[-1]),
             failed=len(failed),
             failures=[
-                ImageFailure(task=task.id, address=_public(task.address), cause=task.error or "") for task in listed
+                ImageFailure(task=task.id, address=without_credentials(task.address), cause=task.error or "")
+                for task in listed
             ],
             encoder=setup.encoder_name,
         ),
@@ -47,47 +47,32 @@ def describe(services: Services, state: State, remote: Json, tasks: list[TaskRow
         lmm=Lmm(model=str(services.lmm)) if services.lmm else None,
         encoder_version=setup.version.number if setup.version else None,
         audits=state.audits.reports(),
-        notes=list(_notes(services, state, remote)),
+        notes=list(_notes(services, state)),
     )
 
 
 def add_time_left(status: Status, previous: Json | None) -> None:
     """Extrapolate each stage from when it last had nothing to do, or was given more."""
-    lmm, audit = status.lmm, status.audits[-1] if status.audits else None
-    work = {
-        "embedding": status.tasks - status.embedding.done - status.embedding.failed,
-        "labelling": status.labelling.budget - status.labelling.labelled if status.labelling.labelled else 0,
-        "preannotation": status.preannotation.outdated,
-        "lmm": lmm.checks_wanted + lmm.wanted - lmm.checks - lmm.answered if lmm and not lmm.stopped else 0,
-        "audit": audit.size - audit.labelled if audit and audit.state == "running" and audit.labelled else 0,
-    }
+    # People start when they please.
+    unbegun = {"labelling": not status.labelling.labelled, "audit": status.audits and not status.audits[-1].labelled}
     earlier, now = Status.model_validate(previous).paces if previous else {}, time.time()
-    for stage, left in work.items():
-        if left > 0:
+    for stage, left in status.work_left().items():
+        if left > 0 and not unbegun.get(stage):
             pace = earlier[stage] if stage in earlier and left <= earlier[stage].left else Pace(since=now, left=left)
             status.paces[stage] = pace
             if left < pace.left:
                 status.seconds_left[stage] = round((now - pace.since) * left / (pace.left - left))
 
 
-def _public(address: str) -> str:
-    """Without the user name, password or signature that an address may carry."""
-    scheme, slashes, rest = address[:MAX_ADDRESS_LENGTH].partition("://")
-    if not slashes or "/data/local-files/" in rest:
-        return address[:MAX_ADDRESS_LENGTH]
-    host, slash, path = rest.partition("?")[0].partition("/")
-    return f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
-
-
-def _notes(services: Services, state: State, remote: Json) -> Iterator[str]:
+def _notes(services: Services, state: State) -> Iterator[str]:
     setup, environment = state.setup, services.environment
     if setup.config.unhandled:
         yield f"These controls are left to the annotators: {', '.join(setup.config.unhandled)}."
-    in_order = remote["sampling"] == SCORE_ORDER and remote["model_version"] in (MODEL_VERSION, None)
-    if setup.project.order_set and not in_order:
+    if hidden := sum(not task.showable for task in state.tasks):
+        outcome = "They are pre-annotated, but never picked." if state.unseen else "Experts need a viewer that does."
         yield (
-            "The project's task sampling or pre-labelling was changed in Label Studio, so picks are not served first. "
-            f"`aicl connect {setup.project.id}` puts that back."
+            f"{hidden:,} images are TIFF or DICOM, which most browsers do not show. {outcome} "
+            "To label them in Label Studio, import them as PNG."
         )
     if unknown := setup.settings.descriptions.keys() - {name for q in state.questions for name in q.classes}:
         yield f"These descriptions are not used, as there is no such class: {', '.join(sorted(unknown))}."

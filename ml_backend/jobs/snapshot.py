@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from aicl.pool import TEXT_VIEW, Pool
-from aicl.questions import Floats
+from aicl.questions import Floats, Ints
 from ml_backend.fingerprint import fingerprint
 from ml_backend.services import Setup
 from ml_backend.store import Store
@@ -15,6 +15,7 @@ from ml_backend.store.tasks import TaskRow
 # While an import is arriving, the pool is built at this size, and again each time it has grown this much.
 FIRST_SIZE, GROWTH = 48, 4
 MOST_GONE = 0.1
+LARGE_SIZE, REFIT_GROWTH = 10_000, 1.25
 
 
 def item_of(task: TaskRow) -> str | None:
@@ -47,6 +48,8 @@ def current_snapshot(
         previous = None
 
     loaded = previous.rows if previous else {}
+    if arriving and len(items) < GROWTH * len(loaded):
+        return previous
     new = _embedded(store, setup, {item: task for item, task in items.items() if item not in loaded})
     ready = {item: task for item, task in items.items() if item in loaded or item in new}
     if arriving:
@@ -58,17 +61,34 @@ def current_snapshot(
     if not ready:
         return None
 
-    views = pool_views(store, setup, list(ready.values()))
-    rows = {item: row for row, item in enumerate(ready)}
-    trained = set(setup.version.trained_on) if setup.version else set()
-    language_model = setup.encoder.language_model
-    return Snapshot(
-        encoders,
-        rows,
-        Pool(views),
-        frozenset(rows[item] for item, task in ready.items() if task.digest in trained),
-        views[language_model].copy() if language_model else None,
+    # A little more does not move a large pool's axes, and reading all its vectors again would take long.
+    extending = (
+        previous and len(loaded) >= LARGE_SIZE and len(loaded) + len(new) <= REFIT_GROWTH * previous.pool.fitted_size
     )
+    base = previous if extending and len(ready) >= (1 - MOST_GONE) * len(loaded) else None
+    return _snapshot(store, setup, ready, base)
+
+
+def _snapshot(store: Store, setup: Setup, items: dict[str, TaskRow], base: Snapshot | None) -> Snapshot:
+    kept = base.rows if base else {}
+    added = {item: task for item, task in items.items() if item not in kept}
+    rows, tasks = kept | {item: row for row, item in enumerate(added, len(kept))}, list(added.values())
+    language_model, captionable = setup.encoder.language_model, None
+
+    def read(wanted: Ints) -> dict[str, Floats]:
+        nonlocal captionable
+        views = pool_views(store, setup, [tasks[row] for row in (wanted - len(kept)).tolist()])
+        if language_model:
+            if captionable is None:
+                captionable = np.empty((len(rows), views[language_model].shape[1]), dtype=np.float16)
+                captionable[: len(kept)] = base.captionable if base else 0
+            captionable[wanted] = views[language_model]
+        return views
+
+    pool = base.pool.extended(read, len(rows)) if base else Pool.streamed(read, len(rows))
+    trained = set(setup.version.trained_on) if setup.version else set()
+    trained_rows = frozenset(rows[item] for item, task in items.items() if task.digest in trained)
+    return Snapshot(setup.encoder_keys, rows, pool, trained_rows, captionable)
 
 
 def pool_views(store: Store, setup: Setup, tasks: Sequence[TaskRow]) -> dict[str, Floats]:
@@ -81,12 +101,12 @@ def pool_views(store: Store, setup: Setup, tasks: Sequence[TaskRow]) -> dict[str
 
 def text_vectors(store: Store, setup: Setup, texts: Sequence[str]) -> Floats:
     distinct, places = np.unique(np.array(texts, dtype=object), return_inverse=True)
-    return store.embeddings.views(setup.encoder.text_key, [fingerprint(text) for text in distinct])[TEXT_VIEW][places]
+    return store.embeddings.views(setup.text_key, [fingerprint(text) for text in distinct])[TEXT_VIEW][places]
 
 
 def unembedded_texts(store: Store, setup: Setup, texts: set[str]) -> list[str]:
     names = {fingerprint(text): text for text in texts}
-    return sorted(names[name] for name in names.keys() - store.embeddings.known(setup.encoder.text_key, list(names)))
+    return sorted(names[name] for name in names.keys() - store.embeddings.known(setup.text_key, list(names)))
 
 
 def _embedded(store: Store, setup: Setup, items: dict[str, TaskRow]) -> set[str]:

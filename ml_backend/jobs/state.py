@@ -14,7 +14,7 @@ from ml_backend.jobs.snapshot import Snapshot, current_snapshot, item_of, text_v
 from ml_backend.label_studio.annotations import Source
 from ml_backend.services import Setup
 from ml_backend.store import Store
-from ml_backend.store.tasks import TaskRow
+from ml_backend.store.tasks import TaskRow, viewable
 
 # An import often comes in parts, so it counts as arriving for this long after the last.
 ARRIVAL_SECONDS = 2
@@ -73,6 +73,12 @@ class State:
             if not task.closed and task.id in self.row_of:
                 by_row[self.row_of[task.id]].append(task)
         return dict(by_row)
+
+    @cached_property
+    def unseen(self) -> set[int]:
+        """The tasks that an expert would find blank, since browsers do not show their format."""
+        shown = viewable(self.tasks)
+        return {task.id for task in self.tasks if not task.showable} if len(shown) < len(self.tasks) else set()
 
     @cached_property
     def frozen(self) -> dict[int, Frozen]:

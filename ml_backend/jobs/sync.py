@@ -2,56 +2,59 @@
 
 import html
 import re
-import threading
+from datetime import datetime
 
 from ml_backend.connection import is_connected
 from ml_backend.jobs.mirror import Mirror
 from ml_backend.jobs.reconcile import Reconciliation
-from ml_backend.jobs.state import ARRIVAL_SECONDS, State
+from ml_backend.jobs.state import ARRIVAL_SECONDS
+from ml_backend.jobs.workshop import Workshop
 from ml_backend.label_studio.client import NotFound
-from ml_backend.services import Services
-from ml_backend.store.jobs import Lane
-from ml_backend.store.schema import Job
+from ml_backend.lanes import Lane
+from ml_backend.store.schema import Job, Project
 
-CACHED_PROJECTS = 4
+MOST_TEXTS_ORDERED = 4096
 
 
 class SyncJob:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._states: dict[int, State] = {}
-        self._lock = threading.Lock()
+    def __init__(self, workshop: Workshop) -> None:
+        self._workshop, self._store = workshop, workshop.store
 
     def __call__(self, job: Job) -> None:
-        services, store, project_id = self._services, self._services.store, job.project_id
+        workshop, store, project = self._workshop, self._store, self._store.projects.get(job.project_id)
         try:
-            remote, now = services.label_studio.project(project_id)
+            remote, now = workshop.label_studio.project(project.id)
         except NotFound:
-            services.label_studio.check_access()
-            store.projects.update(project_id, backend_url=None)
+            remote = {}
+        if not remote or int(datetime.fromisoformat(remote["created_at"]).timestamp()) != project.created:
+            self._part_with(project)
             return
-        if not is_connected(services, store.projects.get(project_id)):
+        if not is_connected(workshop, project, remote):
+            workshop.forget(project.id)
             return
         store.projects.update(
-            project_id, config=remote["label_config"], instructions=_plain(remote["expert_instruction"])
+            project.id, config=remote["label_config"], instructions=_plain(remote["expert_instruction"])
         )
-        Mirror(services, services.setup(project_id)).refresh(remote, now)
+        Mirror(workshop, workshop.setup(project.id)).refresh(remote, now)
 
         # Read before the state: a run that has ended by now has stored all that it made.
-        training = store.jobs.is_busy(project_id, Lane.TRAIN)
-        state = State(store, services.setup(project_id), self._states.get(project_id))
-        self._remember(project_id, state)
+        training = store.jobs.is_busy(project.id, Lane.TRAIN)
+        state = workshop.state(project.id, remember=True)
         if state.embedding:
-            store.jobs.wake(project_id, Lane.EMBED, request={"texts": state.texts_to_embed})
+            order = {"texts": state.texts_to_embed[:MOST_TEXTS_ORDERED], **state.setup.encoder_order}
+            store.jobs.wake(project.id, Lane.EMBED, request=order)
         elif state.arriving:
-            store.jobs.wake(project_id, Lane.SYNC, delay=ARRIVAL_SECONDS / 2)
-        if Reconciliation(services, state, remote).run() and not state.arriving and not training:
-            store.projects.update(project_id, settled=job.requested)
+            store.jobs.wake(project.id, Lane.SYNC, delay=ARRIVAL_SECONDS / 2)
+        if Reconciliation(workshop, state, remote).run() and not state.arriving and not training:
+            store.projects.update(project.id, settled=job.requested)
 
-    def _remember(self, project_id: int, state: State) -> None:
-        with self._lock:
-            others = [entry for entry in self._states.items() if entry[0] != project_id]
-            self._states = dict([*others, (project_id, state)][-CACHED_PROJECTS:])
+    def _part_with(self, project: Project) -> None:
+        """A project also seems to be gone when the address or the token is another's, and then nothing is removed."""
+        self._workshop.forget(project.id)
+        if project.organization in (None, self._workshop.label_studio.organization()):
+            self._store.deletions.project(project.id)
+        else:
+            self._store.projects.update(project.id, backend_url=None, leaving=False)
 
 
 def _plain(markup: str | None) -> str:

@@ -22,10 +22,10 @@ from ml_backend.fingerprint import fingerprint
 from ml_backend.jobs import NotYet
 from ml_backend.jobs.snapshot import pool_views
 from ml_backend.jobs.state import State
+from ml_backend.jobs.workshop import Workshop
 from ml_backend.label_studio.downloads import DOWNLOADS_AT_ONCE
-from ml_backend.services import Services
+from ml_backend.lanes import Lane
 from ml_backend.status import Training, Version
-from ml_backend.store.jobs import Lane
 from ml_backend.store.schema import EncoderVersion, Job
 from ml_backend.store.tasks import TaskRow
 
@@ -35,27 +35,27 @@ REPORT_SECONDS = 0.5
 
 
 class TrainJob:
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, workshop: Workshop) -> None:
+        self._workshop = workshop
 
     def __call__(self, job: Job) -> None:
-        services = self._services
-        state = State(services.store, services.setup(job.project_id))
+        workshop = self._workshop
+        state = workshop.state(job.project_id)
         if state.arriving:
             raise NotYet
         asked = (job.request or {}).get("depth") or state.setup.settings.training_depth
-        depth = Depth(asked) if asked else default_depth(choose_device(services.environment.device))
+        depth = Depth(asked) if asked else default_depth(choose_device(workshop.environment.device))
         labelled = sorted((task.digest, task.text, task.domain, str(task.labels)) for task in state.examples.values())
         basis = fingerprint(state.setup.encoder.key, depth, [q.classes for q in state.questions], labelled)
-        run = TrainingRun(services, state)
-        earlier = [v for v in services.store.versions.of_project(job.project_id).values() if v.basis == basis]
+        run = TrainingRun(workshop, state)
+        earlier = [v for v in workshop.store.versions.of_project(job.project_id).values() if v.basis == basis]
         version = earlier[-1] if earlier else run.train(depth, basis)
         run.report(Training(stage="done", version=Version.model_validate(version.summary), repeated=bool(earlier)))
 
 
 class TrainingRun:
-    def __init__(self, services: Services, state: State) -> None:
-        self._services, self._store, self._state, self._setup = services, services.store, state, state.setup
+    def __init__(self, workshop: Workshop, state: State) -> None:
+        self._workshop, self._store, self._state, self._setup = workshop, workshop.store, state, state.setup
         self._reported = 0.0
 
     def train(self, depth: Depth, basis: str) -> EncoderVersion:
@@ -78,7 +78,7 @@ class TrainingRun:
             trained,
             Lesson(state.questions, [examples[row] for row in trained], domains, texts),
             RECIPES[depth],
-            self._services.environment.device,
+            self._workshop.environment.device,
             lambda done, total: self._progress("training", done, total),
         )
 
@@ -109,9 +109,8 @@ class TrainingRun:
         )
         self._progress("saving", 0, 1)
         if summary.accepted:
-            network.save(self._services.weights_file(version))
-            self._store.embeddings.add(version.key, [task.digest or "" for task in tasks], retrained)
-        self._store.versions.add(version, use=summary.accepted)
+            self._store.embeddings.add(version.key, [task.digest or "" for task in tasks], retrained, setup.project.id)
+        self._store.versions.add(version, network.weights() if summary.accepted else None)
         return version
 
     def report(self, training: Training) -> None:
@@ -138,7 +137,7 @@ class TrainingRun:
         def fetch(number: int, task: TaskRow) -> Tensor:
             self._progress("fetching images", number, len(tasks))
             try:
-                content = self._services.downloader.fetch(task.id, whole[task.id].address)
+                content = self._workshop.downloader.fetch(task.id, whole[task.id].address)
                 return square_pixels(decode(content, side), side)
             except UnreadableImage as error:
                 raise AiclError(f"Training needs the image of task {task.id}, but {error}.") from None

@@ -29,6 +29,8 @@ class Verdict:
     disputed: bool = False
     first_annotation: int = 0
     """Its id, which gives the order in which tasks were labelled."""
+    served: bool = False
+    """It was labelled in the editor, on top of our prediction, blank or not."""
 
 
 def read_verdict(task: Json, config: LabellingConfig) -> Verdict:
@@ -48,11 +50,8 @@ def read_verdict(task: Json, config: LabellingConfig) -> Verdict:
     skipped, closed = len(submitted) < len(annotations), bool(submitted)
     if not labels:
         return Verdict(skipped=skipped, closed=closed)
-    preannotations = {p["id"] for p in task["predictions"] if p["model_version"] == MODEL_VERSION and p["result"]}
-    anchored = all(
-        annotation["parent_prediction"] in preannotations or any(map(_is_ours, _items(annotation)))
-        for annotation in by_people
-    )
+    ours = {p["id"]: p["result"] for p in task["predictions"] if p["model_version"] == MODEL_VERSION}
+    anchored = all(ours.get(one["parent_prediction"]) or any(map(_is_ours, _items(one))) for one in by_people)
     return Verdict(
         labels,
         Source.REVIEWED if anchored else Source.EXPERT,
@@ -61,6 +60,7 @@ def read_verdict(task: Json, config: LabellingConfig) -> Verdict:
         closed,
         disputed,
         min(annotation["id"] for annotation in by_people),
+        any(annotation["parent_prediction"] in ours for annotation in by_people),
     )
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import httpx
 
 from aicl.errors import AiclError
+from ml_backend.fingerprint import fingerprint
 from ml_backend.label_studio.auth import TokenAuth
 
 Json = dict[str, Any]
@@ -17,10 +18,17 @@ Json = dict[str, Any]
 MODEL_VERSION = "aicl"
 # Unlike the version, so that the labelling stream shows stored predictions and never waits for the backend.
 BACKEND_TITLE = "AICL pre-annotation"
-SCORE_ORDER = "Uncertainty sampling"
+# With these, "Label All Tasks" shows our predictions and serves the lowest score first. One must exist already.
+OUR_ORDER = {"sampling": "Uncertainty sampling", "model_version": MODEL_VERSION, "show_collab_predictions": True}
+RANKED_TAB = "Picks first"
 
 # On SQLite, Label Studio fails on a page that holds 1,000 uploaded files.
 PAGE_SIZE = 900
+# The others include counts that take long in a large project.
+PROJECT_FIELDS = (
+    "id,title,created_at,label_config,expert_instruction,task_number,total_predictions_number,"
+    "sampling,model_version,show_collab_predictions"
+)
 # The list also filters the fields of nested annotations.
 TASK_FIELDS = (
     "id,data,predictions,annotations,"
@@ -53,16 +61,30 @@ class LabelStudio:
             headers={} if url.startswith("https") else {"Connection": "close"},
         )
 
-    def check_access(self) -> None:
+    def check_access(self) -> Json:
+        """Returns the token's user."""
         try:
-            self._call("GET", "/api/current-user/whoami", timeout=10)
+            return self._call("GET", "/api/current-user/whoami", timeout=10)
         except NotFound:
             raise self._not_label_studio() from None
+
+    def organization(self) -> str:
+        """A name for the token's organization that one on another server does not share."""
+        found = self._call("GET", f"/api/organizations/{self.check_access()['active_organization']}")
+        return fingerprint(found["id"], found["created_at"])
+
+    def version(self) -> str:
+        """This needs no token."""
+        try:
+            about = self._call("GET", "/api/version/", auth=None, timeout=10)
+        except NotFound:
+            raise self._not_label_studio() from None
+        return f"{about.get('edition', '')} {about.get('release', '')}".strip()
 
     def project(self, project_id: int) -> tuple[Json, datetime]:
         """The project, and the time on Label Studio's clock."""
         try:
-            reply = self._send("GET", f"/api/projects/{project_id}/")
+            reply = self._send("GET", f"/api/projects/{project_id}/", params={"include": PROJECT_FIELDS})
         except NotFound:
             raise NotFound(
                 f"Label Studio at {self.url} has no project {project_id}. "
@@ -77,10 +99,31 @@ class LabelStudio:
     def create_project(self, title: str, label_config: str) -> int:
         return self._call("POST", "/api/projects/", json={"title": title, "label_config": label_config})["id"]
 
-    def serve_by_score(self, project_id: int) -> None:
-        """Make "Label All Tasks" show our predictions and serve the lowest score first. One must exist already."""
-        settings = {"sampling": SCORE_ORDER, "model_version": MODEL_VERSION, "show_collab_predictions": True}
-        self._call("PATCH", f"/api/projects/{project_id}/", json=settings)
+    def change_project(self, project_id: int, settings: Json) -> Json:
+        return self._call("PATCH", f"/api/projects/{project_id}/", json=settings, params={"include": PROJECT_FIELDS})
+
+    def add_ranked_tab(self, project_id: int) -> int:
+        """A Data Manager tab with the open tasks that have a score, lowest first."""
+        tabs = self._call("GET", "/api/dm/views/", params={"project": project_id})
+        if made := [tab["id"] for tab in tabs if tab["data"].get("title") == RANKED_TAB]:
+            return made[0]
+        open_and_scored = [
+            _filter("total_annotations", "equal", "Number", 0),
+            _filter("predictions_score", "greater", "Number", 0),
+        ]
+        ranked: Json = {
+            "filters": {"conjunction": "and", "items": open_and_scored},
+            "ordering": ["tasks:predictions_score"],
+        }
+        # Label Studio shows its default tab only while a project has no other.
+        for data in [*([] if tabs else [{"title": "Default"}]), {"title": RANKED_TAB, **ranked}]:
+            tab = {"project": project_id, "data": {"type": "list", "target": "tasks", **data}}
+            tab_id = self._call("POST", "/api/dm/views/", json=tab)["id"]
+        return tab_id
+
+    def delete_tab(self, tab_id: int) -> None:
+        with suppress(NotFound):
+            self._send("DELETE", f"/api/dm/views/{tab_id}/")
 
     def upload(self, project_id: int, files: dict[str, bytes]) -> None:
         self._call("POST", f"/api/projects/{project_id}/import", files={n: (n, body) for n, body in files.items()})
@@ -139,18 +182,34 @@ class LabelStudio:
         method, path = ("PATCH", f"/api/ml/{backend_id}") if backend_id else ("POST", "/api/ml/")
         self._register_address(method, path, backend["url"], backend)
 
-    def secure_webhook(self, project_id: int, url: str, authorization: str) -> None:
-        """Make sure that the project's events reach `url`, with our header and without their bulky payloads."""
-        wanted = {"headers": {"Authorization": authorization}, "send_payload": False, "is_active": True}
-        webhooks = self._call("GET", "/api/webhooks/", params={"project": project_id})
-        webhook = next((webhook for webhook in webhooks if webhook["url"] == url), None)
+    def delete_backend(self, backend_id: int) -> None:
+        self._send("DELETE", f"/api/ml/{backend_id}")
+
+    def check_address_guard(self, url: str) -> None:
+        """Both guards are applied before the rest of a request is validated, and the rest of these is invalid."""
+        for path in ("/api/ml/", "/api/webhooks/"):
+            try:
+                self._register_address("POST", path, url, {"url": url, "is_active": [], "is_interactive": []})
+            except LabelStudioError as error:
+                if error.status != 400:
+                    raise
+
+    def webhooks(self, project_id: int, url: str) -> list[Json]:
+        return [w for w in self._call("GET", "/api/webhooks/", params={"project": project_id}) if w["url"] == url]
+
+    def delete_webhooks(self, project_id: int, url: str) -> None:
+        for webhook in self.webhooks(project_id, url):
+            self._send("DELETE", f"/api/webhooks/{webhook['id']}/")
+
+    def ensure_webhook(self, project_id: int, url: str, wanted: Json) -> None:
+        webhook = next(iter(self.webhooks(project_id, url)), None)
         if webhook is None:
             self._register_address("POST", "/api/webhooks/", url, {"project": project_id, "url": url, **wanted})
         elif any(webhook[name] != value for name, value in wanted.items()):
             self._register_address("PATCH", f"/api/webhooks/{webhook['id']}/", url, wanted)
 
     @contextmanager
-    def explained_errors(self) -> Iterator[None]:
+    def _explained_errors(self) -> Iterator[None]:
         """Turn a failed request into an error that names the cause and the fix."""
         try:
             yield
@@ -196,7 +255,7 @@ class LabelStudio:
         return self._json(self._send(method, path, **options))
 
     def _send(self, method: str, path: str, **options: Any) -> httpx.Response:
-        with self.explained_errors():
+        with self._explained_errors():
             return self.http.request(method, path, **options).raise_for_status()
 
     def _json(self, reply: httpx.Response) -> Any:

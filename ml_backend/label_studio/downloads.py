@@ -1,24 +1,31 @@
 """Fetching a task's image. Anyone who can import a task chooses its address, so the address is not trusted."""
 
-import ipaddress
+import os
 import re
 import socket
+import threading
 import time
-from base64 import b64decode, urlsafe_b64encode
-from collections.abc import Collection
-from urllib.parse import parse_qs, unquote, unquote_to_bytes
+from base64 import b64decode
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from typing import Any
+from urllib.parse import unquote, unquote_to_bytes
 
 import httpx
 
 from aicl.errors import UnreadableImage
+from ml_backend.label_studio.addresses import is_in_cloud_storage, resolve_path
 from ml_backend.label_studio.client import LabelStudio
 
 MAX_BYTES = 200 * 2**20
 MAX_SECONDS = 120
 MAX_REDIRECTS = 5
-DOWNLOADS_AT_ONCE = 4
+DOWNLOADS_AT_ONCE = min(max(os.cpu_count() or 1, 4), 16)
 STALL_SECONDS = 30
-CLOUD_SCHEMES = ("s3", "gs", "azure-blob")
+# The token goes only with these, or a task could have the backend call any of Label Studio's routes as its user.
+FILE_ROUTES = re.compile(r"(data|storage-data)/|(tasks|projects)/\d+/(resolve|presign)/")
+IPV4_INSIDE = [ip_network("::ffff:0:0/96"), ip_network("64:ff9b::/96")]
 
 
 class ImageUnavailable(UnreadableImage):
@@ -26,35 +33,36 @@ class ImageUnavailable(UnreadableImage):
 
 
 class Downloader:
-    def __init__(self, label_studio: LabelStudio, allowed_hosts: Collection[str]) -> None:
+    def __init__(
+        self, label_studio: LabelStudio, allowed_hosts: Collection[str], browser_url: str | None = None
+    ) -> None:
         self._label_studio = label_studio
-        self._base = httpx.URL(label_studio.url + "/")
-        self._allowed_hosts = {host.lower() for host in allowed_hosts}
+        self._base, self._browser_base = httpx.URL(f"{label_studio.url}/"), f"{browser_url or label_studio.url}/"
+        self._allowed_hosts = {host.lower().rpartition("://")[2].rstrip("/") for host in allowed_hosts}
         # Requests go to a checked IP address, so a kept connection could be reused for another host's name.
         self._anonymous = httpx.Client(limits=httpx.Limits(max_keepalive_connections=0))
 
     def fetch(self, task_id: int, address: str) -> bytes:
         """Raises UnreadableImage for a fault of this image, and LabelStudioError for one that would hit them all."""
-        if not address.strip():
+        if not (address := address.strip()):
             raise UnreadableImage("the task's image field is empty")
         deadline = time.monotonic() + MAX_SECONDS
         try:
-            if address.startswith("data:"):
-                header, _, payload = address.partition(",")
-                return b64decode(payload) if header.endswith(";base64") else unquote_to_bytes(payload)
-            target: httpx.URL | bytes = self._locate(task_id, address.strip())
+            target = _inline(address) if address[:5].lower() == "data:" else self._locate(task_id, address)
             for _ in range(MAX_REDIRECTS + 1):
-                assert isinstance(target, httpx.URL)
-                target = self._get(target, deadline)
-                if isinstance(target, bytes):
-                    return target
+                if isinstance(target, httpx.URL):
+                    target = self._get(target, deadline)
         except (httpx.InvalidURL, ValueError) as error:
-            raise UnreadableImage(f"the address is malformed: {error}") from error
-        raise UnreadableImage(f"the address redirects more than {MAX_REDIRECTS} times")
+            raise UnreadableImage(f"the address is malformed ({type(error).__name__})") from error
+        if isinstance(target, httpx.URL):
+            raise UnreadableImage(f"the address redirects more than {MAX_REDIRECTS} times")
+        return target
 
     def _locate(self, task_id: int, address: str) -> httpx.URL:
-        if address.partition("://")[0] in CLOUD_SCHEMES:
+        if is_in_cloud_storage(address):
             return self._base.join(resolve_path(task_id, address))
+        if address.startswith(self._browser_base):
+            address = self._base.path + address.removeprefix(self._browser_base)
         url = httpx.URL(address)
         path = url.raw_path.decode()
         # Local-file addresses carry the host name that browsers use, which need not be the one that we use.
@@ -62,70 +70,116 @@ class Downloader:
             return self._base.join(path[path.index("data/local-files/?") :])
         if url.scheme or url.host:
             return self._base.join(url)
-        return self._base.join(path.removeprefix(self._base.path).lstrip("/"))
+        own_path = path.removeprefix(self._base.path)
+        if own_path == path or self._base.path == "/":
+            own_path = path.removeprefix(httpx.URL(self._browser_base).path)
+        return self._base.join(f"./{own_path.lstrip('/')}")
 
     def _get(self, url: httpx.URL, deadline: float) -> bytes | httpx.URL:
         """The body, or the address redirected to."""
         if url.scheme not in ("http", "https"):
             raise UnreadableImage(f"addresses that start with {url.scheme}: are not supported")
-        if (url.scheme, url.netloc) == (self._base.scheme, self._base.netloc):
-            client = self._label_studio.http
-            with self._label_studio.explained_errors(), client.stream("GET", url, timeout=STALL_SECONDS) as reply:
-                if reply.status_code == 401:
-                    reply.raise_for_status()
-                return _read(url, reply, deadline)
+        at_label_studio = (url.scheme, url.netloc) == (self._base.scheme, self._base.netloc)
+        route = unquote(url.path).removeprefix(self._base.path)
+        if at_label_studio and FILE_ROUTES.match(route) and ".." not in route.split("/"):
+            return self._get_with_token(url, deadline)
         try:
-            with self._anonymous.stream(
-                "GET",
-                url.copy_with(host=self._checked_ip(url)),
-                headers={"Host": url.netloc.decode()},
-                extensions={"sni_hostname": url.raw_host.decode()},
-                timeout=STALL_SECONDS,
-            ) as reply:
+            with (
+                _cut_off_at(deadline) as trace,
+                self._anonymous.stream(
+                    "GET",
+                    url if at_label_studio else url.copy_with(host=self._checked_ip(url)),
+                    headers={"Host": url.netloc.decode(), "Accept-Encoding": "identity"},
+                    extensions={"sni_hostname": url.raw_host.decode(), "trace": trace},
+                    timeout=STALL_SECONDS,
+                ) as reply,
+            ):
                 return _read(url, reply, deadline)
         except (httpx.RequestError, OSError) as error:
+            _check_time(deadline)
             raise ImageUnavailable(f"cannot reach {url.host}: {error or type(error).__name__}") from error
+
+    def _get_with_token(self, url: httpx.URL, deadline: float) -> bytes | httpx.URL:
+        label_studio = self._label_studio
+        try:
+            with label_studio.http.stream("GET", url, timeout=STALL_SECONDS) as reply:
+                return _read(url, reply, deadline)
+        except (ImageUnavailable, httpx.HTTPError) as error:
+            # The image is to blame only if Label Studio is up and takes the token.
+            label_studio.check_access()
+            raise ImageUnavailable(str(error) or type(error).__name__) from error
 
     def _checked_ip(self, url: httpx.URL) -> str:
         """Resolve the host once, so that the address which is checked is the one connected to."""
         found = socket.getaddrinfo(url.raw_host, None, type=socket.SOCK_STREAM)
-        addresses = sorted((ipaddress.ip_address(entry[4][0]) for entry in found), key=lambda ip: ip.version)
+        addresses = sorted((ip_address(entry[4][0]) for entry in found), key=lambda ip: ip.version)
         listed = not self._allowed_hosts.isdisjoint({url.host, url.netloc.decode()})
-        if not listed and not all(ip.is_global for ip in addresses):
+        if not listed and not all(map(is_public, addresses)):
             raise UnreadableImage(
                 f"{url.host} is a private address; to allow it, add {url.netloc.decode()} to AICL_IMAGE_HOSTS "
-                "and restart `aicl serve`"
+                "and restart the backend"
             )
         return str(addresses[0])
 
 
-def resolve_path(task_id: int, cloud_address: str) -> str:
-    """Where, under Label Studio's address, a task's file in cloud storage is served."""
-    return f"tasks/{task_id}/resolve/?fileuri={urlsafe_b64encode(cloud_address.encode()).decode()}"
+def is_public(ip: IPv4Address | IPv6Address) -> bool:
+    if isinstance(ip, IPv6Address):
+        inside = IPv4Address(ip.packed[-4:]) if any(ip in network for network in IPV4_INSIDE) else ip.sixtofour
+        return is_public(inside) if inside else ip in ip_network("2000::/3") and ip.is_global
+    return ip.is_global and not ip.is_multicast
 
 
-def file_name(address: str) -> str:
-    """The name that the image's file had for its owner; empty for an inline image."""
-    if address.startswith("data:"):
-        return ""
-    path, _, query = address.partition("?")
-    named = parse_qs(query)
-    path = next((named[key][0] for key in ("d", "filepath") if key in named), unquote(path))
-    # Label Studio puts eight random hex digits before an upload's name.
-    return re.sub(r"(upload/\d+/)[0-9a-f]{8}-", r"\1", path).rpartition("/")[2]
+def _inline(address: str) -> bytes:
+    header, _, payload = address.partition(",")
+    content = unquote_to_bytes(payload) if "%" in payload else payload.encode()
+    # Browsers do without the padding.
+    return b64decode(content + b"==") if header.lower().endswith(";base64") else content
+
+
+@contextmanager
+def _cut_off_at(deadline: float) -> Iterator[Callable[[str, dict[str, Any]], None]]:
+    """An httpx trace that hangs up at the deadline. Its own time-outs never fire on a server that drips its headers."""
+
+    def hang_up(connection: socket.socket) -> None:
+        with suppress(OSError):
+            connection.shutdown(socket.SHUT_RDWR)
+
+    def trace(event: str, details: dict[str, Any]) -> None:
+        if event == "connection.connect_tcp.complete":
+            connection = cleanup.enter_context(details["return_value"].get_extra_info("socket").dup())
+            timer = threading.Timer(deadline - time.monotonic(), hang_up, [connection])
+            cleanup.callback(timer.cancel)
+            timer.start()
+
+    with ExitStack() as cleanup:
+        yield trace
 
 
 def _read(url: httpx.URL, reply: httpx.Response, deadline: float) -> bytes | httpx.URL:
     if reply.has_redirect_location:
-        return url.join(reply.headers["Location"])
+        location = reply.headers["Location"]
+        return _inline(location) if location.startswith("data:") else url.join(location)
     if reply.status_code != 200:
-        kind = ImageUnavailable if reply.is_server_error or reply.status_code == 429 else UnreadableImage
-        raise kind(f"{url.host} answered {reply.status_code} {reply.reason_phrase}")
-    body = bytearray()
-    for chunk in reply.iter_bytes():
-        body += chunk
-        if len(body) > MAX_BYTES:
-            raise UnreadableImage(f"the file is larger than {MAX_BYTES >> 20} MB")
-        if time.monotonic() > deadline:
-            raise ImageUnavailable(f"the download took more than {MAX_SECONDS} seconds")
-    return bytes(body)
+        kind = ImageUnavailable if reply.is_server_error or reply.status_code in (401, 429) else UnreadableImage
+        raise kind(f"{url.host} answered {reply.status_code} {httpx.codes.get_reason_phrase(reply.status_code)}")
+    # Each piece is inflated whole, and anything but one round of gzip can turn a piece into gigabytes.
+    if reply.headers.get("Content-Encoding", "identity").lower() not in ("identity", "gzip"):
+        raise UnreadableImage(f"{url.host} sent it in an encoding other than gzip")
+    _check_size(int(reply.headers.get("Content-Length", 0)))
+    pieces, size = [], 0
+    for piece in reply.iter_bytes():
+        pieces.append(piece)
+        _check_size(size := size + len(piece))
+        _check_time(deadline)
+    _check_time(deadline)
+    return b"".join(pieces)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise UnreadableImage(f"the file is larger than {MAX_BYTES >> 20} MB")
+
+
+def _check_time(deadline: float) -> None:
+    if time.monotonic() >= deadline:
+        raise ImageUnavailable(f"the download took more than {MAX_SECONDS} seconds")

@@ -1,24 +1,30 @@
-"""Vectors by encoder and content, shared by all projects."""
+"""Vectors by encoder and content, shared by all projects unless one owns them."""
 
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 
 import numpy as np
 from sqlalchemy import select
-from sqlalchemy.dialects.sqlite import insert
 
 from aicl.questions import Floats
 from ml_backend.store.schema import Embedding, EncoderLayout
 from ml_backend.store.table import Table, chunks
 
+# Of an image's SHA-256. A text goes by a shorter fingerprint.
+DIGEST_LENGTH = 64
+VECTORS_PER_QUERY = 500
+
 
 class Embeddings(Table):
-    def add(self, encoder: str, digests: Sequence[str], views: Mapping[str, Floats]) -> None:
+    def add(self, encoder: str, digests: Sequence[str], views: Mapping[str, Floats], owner: int | None = None) -> None:
         widths = [(name, view.shape[1]) for name, view in views.items()]
         vectors = np.hstack(list(views.values())).astype("<f2")
         rows = [{"encoder": encoder, "digest": d, "vector": v.tobytes()} for d, v in zip(digests, vectors, strict=True)]
+        layout = self._insert(EncoderLayout).values(encoder=encoder, widths=widths, project_id=owner)
         with self._transaction() as session:
-            session.execute(insert(EncoderLayout).values(encoder=encoder, widths=widths).on_conflict_do_nothing())
-            session.execute(insert(Embedding).on_conflict_do_nothing(), rows)
+            session.execute(layout.on_conflict_do_nothing())
+            # In order, or two workers with some images in common could deadlock.
+            session.execute(self._insert(Embedding).on_conflict_do_nothing(), sorted(rows, key=itemgetter("digest")))
 
     def known(self, encoder: str, digests: Sequence[str]) -> set[str]:
         query = select(Embedding.digest).filter_by(encoder=encoder)
@@ -31,7 +37,7 @@ class Embeddings(Table):
         with self._transaction() as session:
             names, widths = zip(*session.get_one(EncoderLayout, encoder).widths, strict=True)
             vectors = np.empty((len(digests), sum(widths)), dtype="<f2")
-            for rows in chunks(range(len(digests))):
+            for rows in chunks(range(len(digests)), VECTORS_PER_QUERY):
                 chunk = digests[rows[0] : rows[-1] + 1]
                 found = dict(session.execute(query.where(Embedding.digest.in_(chunk))).all())
                 for row, digest in zip(rows, chunk, strict=True):

@@ -1,57 +1,62 @@
 """The job queue: one row for each project and lane, so that any number of wake-ups merge into one run."""
 
 import time
-from collections.abc import Collection
-from enum import StrEnum
+from collections.abc import Callable, Collection
 from typing import Any
 
 from sqlalchemy import case, exists, select, update
-from sqlalchemy.dialects.sqlite import insert
-from sqlalchemy.orm import defer
+from sqlalchemy.exc import IntegrityError
+from sqlalchemy.orm import Session, defer, sessionmaker
 
+from ml_backend.lanes import SHARED_LANES, Lane
+from ml_backend.store.projects import NotConnected
 from ml_backend.store.schema import Job, Json
 from ml_backend.store.table import Table
 
 
-class Lane(StrEnum):
-    """A kind of job. Each has threads of its own, so that slow kinds never hold up quick ones."""
-
-    SYNC = "sync"
-    EMBED = "embed"
-    ASK = "ask"
-    DRY_RUN = "dry_run"
-    TRAIN = "train"
-    INSIGHTS = "insights"
-    LOAD = "load"
-
-
 class Jobs(Table):
+    def __init__(self, sessions: sessionmaker[Session], on_wake: Callable[[], None]) -> None:
+        super().__init__(sessions)
+        self._on_wake = on_wake
+
     def wake(self, project_id: int, lane: Lane, delay: float = 0, request: Json | None = None) -> int:
         """Ask for a run that starts after this call, and return its ticket."""
         due = time.time() + delay
         asked = {} if request is None else {"request": request, "cancelled": False}
         merged = {"due": case((Job.due < due, Job.due), else_=due), "requested": Job.requested + 1, **asked}
-        new = insert(Job).values(project_id=project_id, lane=lane, due=due, requested=1, **asked)
-        with self._transaction() as session:
-            upsert = new.on_conflict_do_update(index_elements=[Job.project_id, Job.lane], set_=merged)
-            return session.scalars(upsert.returning(Job.requested)).one()
+        new = self._insert(Job).values(project_id=project_id, lane=lane, due=due, requested=1, **asked)
+        upsert = new.on_conflict_do_update(index_elements=[Job.project_id, Job.lane], set_=merged)
+        try:
+            with self._transaction() as session:
+                ticket = session.scalars(upsert.returning(Job.requested)).one()
+        except IntegrityError:
+            raise NotConnected(project_id) from None
+        self._on_wake()
+        return ticket
 
-    def due(self) -> list[Job]:
-        """Jobs that could start now, longest waiting first."""
+    def on_offer(self, lanes: Collection[Lane]) -> list[Job]:
+        """Jobs that could start now, longest waiting first, and then the runs that could be joined."""
+        waiting = Job.worker.is_(None) & (Job.due <= time.time())
+        joinable = Job.worker.is_not(None) & Job.lane.in_(SHARED_LANES)
+        query = select(Job).where(Job.lane.in_(lanes), waiting | joinable).order_by(joinable, Job.due)
         with self._transaction() as session:
-            return list(session.scalars(select(Job).where(Job.due <= time.time(), ~Job.running).order_by(Job.due)))
+            return list(session.scalars(query.options(defer(Job.request))))
 
     def any_due(self, lane: Lane, other_than: int | None = None) -> bool:
         query = exists().where(Job.lane == lane, Job.due <= time.time(), Job.project_id != other_than)
         with self._transaction() as session:
             return bool(session.scalar(select(query)))
 
-    def claim(self, job: Job) -> Job | None:
-        start = (
-            update(Job).filter_by(project_id=job.project_id, lane=job.lane, running=False).where(Job.due.is_not(None))
-        )
+    def claim(self, job: Job, worker: str) -> Job | None:
+        start = update(Job).filter_by(project_id=job.project_id, lane=job.lane, worker=None).where(Job.due.is_not(None))
         with self._transaction() as session:
-            return session.scalar(start.values(running=True, due=None).returning(Job))
+            return session.scalar(start.values(worker=worker, due=None).returning(Job))
+
+    def end(self, job: Job, **outcome: Any) -> None:
+        """Nothing is noted if the run has been given to another worker meanwhile."""
+        own = update(Job).filter_by(project_id=job.project_id, lane=job.lane, worker=job.worker)
+        with self._transaction() as session:
+            session.execute(own.values(worker=None, **outcome))
 
     def update(self, project_id: int, lanes: Collection[str], **values: Any) -> None:
         with self._transaction() as session:
@@ -81,10 +86,6 @@ class Jobs(Table):
     def cancel(self, project_id: int, lane: Lane) -> None:
         """Drop a run that waits, and tell one that is under way to stop."""
         self.update(project_id, [lane], cancelled=True, due=None)
-        dropped = update(Job).filter_by(project_id=project_id, lane=lane, running=False)
+        dropped = update(Job).filter_by(project_id=project_id, lane=lane, worker=None)
         with self._transaction() as session:
             session.execute(dropped.where(Job.finished < Job.requested).values(finished=Job.requested, result=None))
-
-    def requeue_interrupted(self) -> None:
-        with self._transaction() as session:
-            session.execute(update(Job).where(Job.running).values(running=False, due=time.time()))

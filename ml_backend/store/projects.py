@@ -2,7 +2,6 @@ import time
 from typing import Any
 
 from sqlalchemy import delete, select, update
-from sqlalchemy.dialects.sqlite import insert
 
 from aicl.errors import AiclError
 from ml_backend.store.schema import Json, Project
@@ -30,12 +29,17 @@ class Projects(Table):
         with self._transaction() as session:
             return list(session.scalars(select(Project.id).where(CONNECTED).order_by(Project.id)))
 
+    def all(self) -> list[Project]:
+        with self._transaction() as session:
+            return list(session.scalars(select(Project).order_by(Project.id)))
+
     def record_setup(self, project_id: int, created: int, settings: str) -> None:
         """Note the settings that Label Studio sent. What an earlier project with this id left behind is dropped."""
         values = {"settings": settings, "setup_at": time.time()}
         with self._transaction() as session:
             session.execute(delete(Project).where(Project.id == project_id, Project.created != created))
-            new = insert(Project).values(id=project_id, created=created, **values)
+            # From the clock, so that it exceeds any revision of a removed project that a reader remembers.
+            new = self._insert(Project).values(id=project_id, created=created, revision=time.time_ns(), **values)
             session.execute(new.on_conflict_do_update(index_elements=[Project.id], set_=values))
 
     def update(self, project_id: int, **values: Any) -> None:

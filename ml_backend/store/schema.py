@@ -1,9 +1,11 @@
-"""The tables. Label Studio is the truth for tasks, annotations and settings; those rows mirror it."""
+"""The tables. Label Studio is the truth for tasks, annotations and settings; those rows mirror it.
 
-from datetime import datetime
+A change here, or to the JSON in a column, needs a migration and a sample: see docs/architecture.md.
+"""
+
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, BigInteger, ForeignKey, Index, TypeDecorator
+from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, Integer, Text, TypeDecorator
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from aicl.questions import Label
@@ -22,11 +24,27 @@ class StoredLabels(TypeDecorator[dict[str, Label]]):
         return {name: tuple(label) for name, label in value.items()} if value else {}
 
 
+class StoredText(TypeDecorator[str]):
+    """Tasks and LMMs can supply NULs and half surrogate pairs, which a database would refuse."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: object) -> str | None:
+        return value and value.replace("\0", "?").encode(errors="replace").decode()
+
+
 class Base(DeclarativeBase):
-    type_annotation_map: ClassVar = {Json: JSON(none_as_null=True), list[Any]: JSON}
+    type_annotation_map: ClassVar = {
+        Json: JSON(none_as_null=True),
+        list[Any]: JSON,
+        str: StoredText,
+        float: Double,
+        int: BigInteger().with_variant(Integer, "sqlite"),
+    }
 
 
-def _project_key(**options: Any) -> Mapped[int]:
+def _project_key(**options: Any) -> Mapped[Any]:
     return mapped_column(ForeignKey("projects.id", ondelete="CASCADE"), **options)
 
 
@@ -34,23 +52,35 @@ class Project(Base):
     __tablename__ = "projects"
 
     id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
-    created: Mapped[int] = mapped_column(BigInteger)
+    created: Mapped[int]
     """Label Studio's creation time, which tells this project from one with the same id on a rebuilt server."""
+    organization: Mapped[str | None]
+    """A fingerprint of the organization that it belongs to, which tells a deleted project from a wrong server."""
     settings: Mapped[str] = mapped_column(default="{}")
     setup_at: Mapped[float] = mapped_column(default=0)
     backend_url: Mapped[str | None]
     """The address at which Label Studio has this backend; None unless connected."""
     connection_checked_at: Mapped[float] = mapped_column(default=0)
+    leaving: Mapped[bool] = mapped_column(default=False)
+    """A manager has asked to disconnect it."""
     order_set: Mapped[bool] = mapped_column(default=False)
+    earlier_order: Mapped[Json | None]
+    """Label Studio's settings as they were before the backend changed them."""
+    ranked_tab: Mapped[int | None]
 
     config: Mapped[str | None]
     instructions: Mapped[str] = mapped_column(default="")
     read_as: Mapped[str | None]
     """A fingerprint of what the mirrored tasks were interpreted with."""
-    read_until: Mapped[datetime | None]
+    read_until: Mapped[float | None]
     last_arrival_at: Mapped[float] = mapped_column(default=0)
+    looked_at: Mapped[float] = mapped_column(default=0)
+    last_change_at: Mapped[float] = mapped_column(default=0)
+    revision: Mapped[int]
+    """Rises with each write to the project's tasks, so that a reader need fetch only those written since."""
 
     plan: Mapped[Json | None]
+    sweep: Mapped[Json | None]
     preannotating: Mapped[bool] = mapped_column(default=False)
     """The budget has been spent once. Pre-annotation then goes on, even if more picks are wanted."""
     encoder_version: Mapped[int | None]
@@ -69,15 +99,22 @@ class Project(Base):
 
 class Task(Base):
     __tablename__ = "tasks"
+    __table_args__ = (
+        Index("tasks_by_revision", "project_id", "revision"),
+        Index("tasks_by_image", "digest", "project_id"),
+    )
 
     id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
-    project_id: Mapped[int] = _project_key(index=True)
+    project_id: Mapped[int] = _project_key()
+    revision: Mapped[int]
     text: Mapped[str]
     domain: Mapped[str]
     wave: Mapped[int]
     """How many examples the project had when the task arrived."""
 
     digest: Mapped[str | None]
+    showable: Mapped[bool] = mapped_column(default=True)
+    """Whether browsers can show the image's format."""
     error: Mapped[str | None]
     retries_left: Mapped[int] = mapped_column(default=0)
 
@@ -88,6 +125,7 @@ class Task(Base):
     closed: Mapped[bool]
     disputed: Mapped[bool]
     first_annotation: Mapped[int]
+    served: Mapped[bool]
 
     prediction_count: Mapped[int]
     """Of all models."""
@@ -104,7 +142,7 @@ class Task(Base):
 class Embedding(Base):
     __tablename__ = "embeddings"
 
-    encoder: Mapped[str] = mapped_column(primary_key=True)
+    encoder: Mapped[str] = mapped_column(ForeignKey("encoder_layouts.encoder", ondelete="CASCADE"), primary_key=True)
     digest: Mapped[str] = mapped_column(primary_key=True)
     vector: Mapped[bytes]
 
@@ -116,6 +154,8 @@ class EncoderLayout(Base):
 
     encoder: Mapped[str] = mapped_column(primary_key=True)
     widths: Mapped[list[Any]]
+    project_id: Mapped[int | None] = _project_key()
+    """The owner of vectors that are not shared: those of texts, and those of a retrained encoder."""
 
 
 class EncoderVersion(Base):
@@ -123,8 +163,8 @@ class EncoderVersion(Base):
 
     project_id: Mapped[int] = _project_key(primary_key=True)
     number: Mapped[int] = mapped_column(primary_key=True)
-    key: Mapped[str]
-    """Names its weights file and its embeddings."""
+    key: Mapped[str] = mapped_column(unique=True)
+    """Names its weights and its embeddings."""
     base: Mapped[str]
     basis: Mapped[str]
     """A fingerprint of the examples and the recipe."""
@@ -132,9 +172,19 @@ class EncoderVersion(Base):
     summary: Mapped[Json]
 
 
+class WeightsPart(Base):
+    """A stretch of a safetensors file."""
+
+    __tablename__ = "weights"
+
+    key: Mapped[str] = mapped_column(ForeignKey("encoder_versions.key", ondelete="CASCADE"), primary_key=True)
+    start: Mapped[int] = mapped_column(primary_key=True)
+    content: Mapped[bytes]
+
+
 class LmmAnswer(Base):
     __tablename__ = "lmm_answers"
-    __table_args__ = (Index("answers_by_setup", "project_id", "setup"),)
+    __table_args__ = (Index("answers_by_setup", "project_id", "setup", "id"),)
 
     id: Mapped[int] = mapped_column(primary_key=True)
     project_id: Mapped[int] = _project_key()
@@ -180,7 +230,8 @@ class Job(Base):
     project_id: Mapped[int] = _project_key(primary_key=True)
     lane: Mapped[str] = mapped_column(primary_key=True)
     due: Mapped[float | None]
-    running: Mapped[bool] = mapped_column(default=False)
+    worker: Mapped[str | None]
+    """The one that is running it."""
     cancelled: Mapped[bool] = mapped_column(default=False)
     requested: Mapped[int] = mapped_column(default=0)
     """The latest ticket handed out."""
@@ -193,4 +244,30 @@ class Job(Base):
 
     @property
     def busy(self) -> bool:
-        return self.running or self.due is not None
+        return self.worker is not None or self.due is not None
+
+
+class Worker(Base):
+    __tablename__ = "workers"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    lanes: Mapped[list[Any]]
+    beats: Mapped[int] = mapped_column(default=0)
+    """A count, not a time, so that no machine's clock has to be trusted."""
+
+
+class Claim(Base):
+    __tablename__ = "claims"
+
+    project_id: Mapped[int] = _project_key(primary_key=True)
+    lane: Mapped[str] = mapped_column(primary_key=True)
+    item: Mapped[str] = mapped_column(primary_key=True)
+    worker: Mapped[str] = mapped_column(ForeignKey("workers.name", ondelete="CASCADE"))
+
+
+class Counter(Base):
+    __tablename__ = "counters"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    label: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[int]

@@ -1,6 +1,7 @@
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session, sessionmaker
 
 T = TypeVar("T")
@@ -12,6 +13,9 @@ class Table:
 
     def __init__(self, sessions: sessionmaker[Session]) -> None:
         self._transaction = sessions.begin
+        self._on_sqlite = sessions.kw["bind"].dialect.name == "sqlite"
+        # Both dialects' inserts have the same ON CONFLICT clauses.
+        self._insert: Any = sqlite.insert if self._on_sqlite else postgresql.insert
 
 
 def chunks(values: Sequence[T], size: int = MAX_PARAMETERS) -> Iterator[Sequence[T]]:

@@ -1,14 +1,22 @@
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+"""The mirror of Label Studio's tasks."""
 
-from sqlalchemy import ColumnElement, bindparam, case, delete, exists, func, select, update
-from sqlalchemy.dialects.sqlite import insert
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from cachetools import LRUCache
+from sqlalchemy import ColumnElement, bindparam, case, exists, func, select, update
+from sqlalchemy.orm import Session, sessionmaker
 
 from aicl.questions import Label
-from ml_backend.store.schema import Embedding, Json, Task
+from ml_backend.store.projects import NotConnected
+from ml_backend.store.schema import Embedding, Json, Project, Task
 from ml_backend.store.table import Table, chunks
 
 IMAGE_RETRIES = 3
+REMEMBERED_PROJECTS = 8
+KEPT = ("id", "wave")
 FETCH_OUTCOME = {"digest": None, "error": None, "retries_left": 0}
 
 
@@ -21,6 +29,7 @@ class TaskRow(NamedTuple):
     domain: str
     wave: int
     digest: str | None
+    showable: bool
     error: str | None
     labels: dict[str, Label]
     source: str
@@ -29,11 +38,19 @@ class TaskRow(NamedTuple):
     closed: bool
     disputed: bool
     first_annotation: int
+    served: bool
+    prediction_count: int
     prediction_id: int | None
     predicted: dict[str, Label]
     score: float | None
     has_evidence: bool
     evidence_basis: Json | None
+
+
+def viewable(tasks: list[TaskRow]) -> list[TaskRow]:
+    """Those that experts can see. Where browsers show few of a project's images, its experts must have a viewer."""
+    shown = [task for task in tasks if task.showable]
+    return shown if 2 * len(shown) >= len(tasks) else tasks
 
 
 class Scope(NamedTuple):
@@ -54,11 +71,29 @@ class Counts(NamedTuple):
     predictions: int
 
 
+class Fetch(NamedTuple):
+    """How fetching a task's image went."""
+
+    task: Task
+    digest: str | None = None
+    showable: bool = True
+    error: str | None = None
+    may_pass: bool = False
+
+
 class Tasks(Table):
+    def __init__(self, sessions: sessionmaker[Session]) -> None:
+        super().__init__(sessions)
+        self._remembered: LRUCache[int, tuple[int, dict[int, TaskRow]]] = LRUCache(REMEMBERED_PROJECTS)
+        self._lock = threading.Lock()
+
     def rows(self, scope: Scope) -> list[TaskRow]:
-        query = select(*(getattr(Task, name) for name in TaskRow._fields)).where(scope.condition).order_by(Task.id)
+        """The project's own by id, then those that it borrows."""
+        lenders = [lender for lender in scope.lenders if lender != scope.project_id]
         with self._transaction() as session:
-            return [TaskRow(*row) for row in session.execute(query)]
+            own = self._own_rows(session, scope.project_id)
+            lent = _read(session, Task.project_id.in_(lenders), Task.labels.is_not(None)) if lenders else {}
+        return [*own.values(), *lent.values()]
 
     def whole(self, task_ids: Sequence[int]) -> dict[int, Task]:
         with self._transaction() as session:
@@ -74,58 +109,91 @@ class Tasks(Table):
             return set(session.scalars(select(Task.id).filter_by(project_id=project_id)))
 
     def counts(self, project_id: int) -> Counts:
-        query = select(func.count(), func.count(Task.labels), func.coalesce(func.sum(Task.prediction_count), 0))
-        with self._transaction() as session:
-            return Counts(*session.execute(query.where(Task.project_id == project_id)).one())
+        rows = self.rows(Scope(project_id))
+        return Counts(len(rows), sum(bool(row.labels) for row in rows), sum(row.prediction_count for row in rows))
 
-    def mirror(self, rows: Sequence[Json]) -> None:
+    def mirror(self, project_id: int, rows: Sequence[Json]) -> None:
         """Add or refresh tasks. One whose image address has changed is fetched again."""
-        new = insert(Task)
+        new = self._insert(Task)
         same_image = Task.address == new.excluded.address
-        refreshed: dict[str, Any] = {name: new.excluded[name] for name in rows[0] if name not in ("id", "wave")}
+        refreshed = {name: new.excluded[name] for name in [*rows[0], "project_id", "revision"] if name not in KEPT}
         refreshed |= {name: case((same_image, getattr(Task, name)), else_=v) for name, v in FETCH_OUTCOME.items()}
         with self._transaction() as session:
-            session.connection().execute(new.on_conflict_do_update(index_elements=[Task.id], set_=refreshed), rows)
+            stamp = {"project_id": project_id, "revision": next_revision(session, project_id)}
+            upsert = new.on_conflict_do_update(index_elements=[Task.id], set_=refreshed)
+            session.connection().execute(upsert, [row | stamp for row in rows])
 
-    def update(self, changes: dict[int, Json]) -> None:
+    def update(self, project_id: int, changes: dict[int, Json]) -> None:
         """Set the same columns of each task. Tasks that have gone are passed over."""
-        if changes:
-            rows = [{"task": task_id, **values} for task_id, values in changes.items()]
-            with self._transaction() as session:
-                session.connection().execute(update(Task).where(Task.id == bindparam("task")), rows)
+        self._update(project_id, [{"task": task_id, **values} for task_id, values in changes.items()])
 
-    def record_new_prediction(self, task_id: int, prediction: Json) -> None:
-        counted = update(Task).filter_by(id=task_id).values(prediction_count=Task.prediction_count + 1, **prediction)
-        with self._transaction() as session:
-            session.execute(counted)
-
-    def remove(self, task_ids: Iterable[int]) -> None:
-        with self._transaction() as session:
-            for ids in chunks(list(task_ids)):
-                session.execute(delete(Task).where(Task.id.in_(ids)))
-
-    def unembedded(self, scope: Scope, encoder: str, limit: int) -> list[int]:
+    def unembedded(self, scope: Scope, encoder: str, limit: int, among: Sequence[int] | None = None) -> list[int]:
         """Examples first, since the vote needs them."""
-        query = select(Task.id).where(scope.condition, Task.error.is_(None), ~_embedded(encoder))
+        chosen = scope.condition if among is None else Task.id.in_(among)
+        query = select(Task.id).where(chosen, Task.error.is_(None), ~_embedded(encoder))
         with self._transaction() as session:
             return list(session.scalars(query.order_by(Task.labels.is_(None), Task.id).limit(limit)))
 
     def count_embedded(self, project_id: int, encoder: str) -> int:
-        query = select(func.count(Task.id)).where(Task.project_id == project_id, _embedded(encoder))
+        query = select(func.count(Task.id)).where(
+            Task.project_id == project_id, Task.error.is_(None), _embedded(encoder)
+        )
         with self._transaction() as session:
             return session.scalars(query).one()
 
-    def record_fetch(self, task: Task, digest: str | None, error: str | None = None, may_pass: bool = False) -> None:
-        """Note how fetching the image went, unless the task has been given another meanwhile."""
-        retries_left = (task.retries_left - 1 if task.retries_left else IMAGE_RETRIES) if may_pass else 0
-        fetched = update(Task).where(Task.id == task.id, Task.address == task.address)
-        with self._transaction() as session:
-            session.execute(fetched.values(digest=digest, error=error, retries_left=retries_left))
+    def record_fetches(self, fetches: Iterable[Fetch]) -> None:
+        """Unless the task has been given another image meanwhile."""
+        by_project = defaultdict(list)
+        for task, digest, showable, error, may_pass in fetches:
+            retries_left = (task.retries_left - 1 if task.retries_left else IMAGE_RETRIES) if may_pass else 0
+            outcome = {"digest": digest, "showable": showable, "error": error, "retries_left": retries_left}
+            by_project[task.project_id].append({"task": task.id, "fetched": task.address, **outcome})
+        for project_id, rows in by_project.items():
+            self._update(project_id, rows, Task.address == bindparam("fetched"))
 
     def retry_failed(self, project_id: int, only_passing: bool) -> None:
-        failed = Task.retries_left > 0 if only_passing else Task.error.is_not(None)
+        failed = select(Task.id).where(Task.project_id == project_id, Task.error.is_not(None))
         with self._transaction() as session:
-            session.execute(update(Task).where(Task.project_id == project_id, failed).values(error=None))
+            ids = list(session.scalars(failed.where(Task.retries_left > 0) if only_passing else failed))
+        self.update(project_id, {task_id: {"error": None} for task_id in ids})
+
+    def _update(self, project_id: int, rows: list[Json], *conditions: ColumnElement[bool]) -> None:
+        if rows:
+            with self._transaction() as session:
+                stamp = {"revision": next_revision(session, project_id)}
+                chosen = update(Task).where(Task.id == bindparam("task"), *conditions)
+                session.connection().execute(chosen, [row | stamp for row in rows])
+
+    def _own_rows(self, session: Session, project_id: int) -> dict[int, TaskRow]:
+        """Reads only the rows written since the last call, unless some have gone."""
+        with self._lock:
+            known, rows = self._remembered.get(project_id, (-1, {}))
+        revision = session.scalar(select(Project.revision).filter_by(id=project_id)) or 0
+        if revision == known:
+            return rows
+        ours = Task.project_id == project_id
+        merged = rows | _read(session, ours, Task.revision > known)
+        if rows and len(merged) != session.scalar(select(func.count()).where(ours)):
+            merged = _read(session, ours)
+        elif len(merged) > len(rows):
+            merged = dict(sorted(merged.items()))
+        with self._lock:
+            self._remembered[project_id] = (revision, merged)
+        return merged
+
+
+def next_revision(session: Session, project_id: int) -> int:
+    """This locks the project's row, so revisions are committed in order."""
+    raised = update(Project).filter_by(id=project_id).values(revision=Project.revision + 1)
+    if (revision := session.scalar(raised.returning(Project.revision))) is None:
+        raise NotConnected(project_id)
+    return revision
+
+
+def _read(session: Session, *conditions: ColumnElement[bool]) -> dict[int, TaskRow]:
+    query = select(*(getattr(Task, name) for name in TaskRow._fields)).where(*conditions)
+    # Sorted here: asked to order by id, SQLite would walk the whole table instead of the index of revisions.
+    return dict(sorted((row[0], TaskRow(*row)) for row in session.execute(query)))
 
 
 def _embedded(encoder: str) -> ColumnElement[bool]:

@@ -2,30 +2,43 @@
 
 from fastapi import APIRouter
 
+from aicl.errors import AiclError
 from aicl.strategies import Depth
 from ml_backend import audits, connection, training
 from ml_backend.label_studio.client import Json
+from ml_backend.lanes import RECURRING_LANES, WORK_OF_LANE, Lane
+from ml_backend.progress import Progress
 from ml_backend.project_settings import ProjectSettings
 from ml_backend.services import Services
-from ml_backend.status import RECURRING_LANES, AuditPlan, Job, Status, Versions
+from ml_backend.status import AuditPlan, Job, Status, Versions
 from ml_backend.store import Store
-from ml_backend.store.jobs import Lane
 
 
 def api_routes(services: Services) -> APIRouter:
     routes, store = APIRouter(), services.store
 
     @routes.get("/")
-    def statuses() -> list[Status]:
-        return [current_status(store, project_id) for project_id in store.projects.connected()]
+    def statuses() -> list[Progress]:
+        return [status(project_id) for project_id in store.projects.connected()]
 
     @routes.get("/{project_id}")
-    def status(project_id: int) -> Status:
-        return current_status(store, project_id)
+    def status(project_id: int) -> Progress:
+        return Progress.of(current_status(store, project_id))
 
     @routes.post("/{project_id}/connect")
     def connect(project_id: int, changes: Json) -> ProjectSettings:
         return connection.connect(services, project_id, changes)
+
+    @routes.post("/{project_id}/disconnect")
+    def disconnect(project_id: int) -> int:
+        store.jobs.update(project_id, RECURRING_LANES, error=None)
+        return connection.disconnect(services, project_id)
+
+    @routes.delete("/{project_id}")
+    def forget(project_id: int) -> None:
+        if (project := store.projects.find(project_id)) and project.backend_url:
+            raise AiclError(f"Project {project_id} is still connected. Run `aicl disconnect {project_id}`.")
+        store.deletions.project(project_id)
 
     @routes.get("/{project_id}/settings")
     def settings(project_id: int) -> ProjectSettings:
@@ -46,7 +59,7 @@ def api_routes(services: Services) -> APIRouter:
     def retry(project_id: int) -> int:
         store.tasks.retry_failed(project_id, only_passing=False)
         store.answers.resume(project_id)
-        store.projects.update(project_id, read_as=None)
+        store.projects.update(project_id, read_as=None, sweep=None)
         return sync(project_id)
 
     @routes.post("/{project_id}/dry-run")
@@ -89,11 +102,19 @@ def current_status(store: Store, project_id: int) -> Status:
     """The last report of the sync job, with what has changed faster than it reports."""
     jobs, project = store.jobs.of_project(project_id), store.projects.get(project_id)
     status = Status.model_validate(project.report or {"project": project_id})
-    status.settled = project.settled
+    status.settled, status.backend_url = project.settled, project.backend_url
     status.jobs = {lane: Job.model_validate(job, from_attributes=True) for lane, job in jobs.items()}
     status.connected = project.backend_url is not None or (Lane.SYNC in jobs and jobs[Lane.SYNC].busy)
     if Lane.EMBED in jobs:
         status.embedding.device = (jobs[Lane.EMBED].result or {}).get("device")
+        left = status.work_left()["embedding"]
+        status.embedding.running = min(store.workers.count_claims(project_id, Lane.EMBED), left)
+        status.embedding.queued = left - status.embedding.running
+    taken = {lane for worker in store.workers.all() for lane in worker.lanes}
+    untaken = {kind for lane, kind in WORK_OF_LANE.items() if lane in jobs and jobs[lane].busy and lane not in taken}
+    # With none at all, the backend's own is only starting.
+    for kind in sorted(untaken) if taken else ():
+        status.unstaffed.append(f"No worker takes {kind} work. Start `aicl worker --only {kind}`.")
     if status.lmm:
         status.lmm.requests = project.requests
         status.lmm.spend = None if status.lmm.spend_cap is None else round(project.spend, 6)

@@ -8,6 +8,7 @@ from ml_backend.web.api import api_routes
 from ml_backend.web.console_routes import add_console
 from ml_backend.web.data import data_routes
 from ml_backend.web.guard import Guard
+from ml_backend.web.metrics import metrics_routes
 from ml_backend.web.protocol import protocol_routes
 from ml_backend.web.refusals import refusal
 from ml_backend.web.sessions import CONSOLE_PATH
@@ -16,6 +17,7 @@ from ml_backend.web.sessions import CONSOLE_PATH
 def create_app(services: Services) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.include_router(protocol_routes(services))
+    app.include_router(metrics_routes(services.store))
     # The console has the same routes under its own path, so that its cookie goes nowhere else on the host.
     for prefix in ("/api/projects", f"{CONSOLE_PATH}api/projects"):
         app.include_router(api_routes(services), prefix=prefix)
@@ -25,7 +27,7 @@ def create_app(services: Services) -> FastAPI:
 
     @app.exception_handler(AiclError)
     def explain(_request: Request, error: AiclError) -> Response:
-        return refusal(400, str(error))
+        return refusal(400, services.environment.redact(str(error)))
 
     @app.exception_handler(RequestValidationError)
     def explain_without_echo(_request: Request, error: RequestValidationError) -> Response:

@@ -17,8 +17,8 @@ from ml_backend.exports.formats import WRITERS
 from ml_backend.exports.rows import Filters, export_rows
 from ml_backend.insights import Insights
 from ml_backend.label_studio.client import Json
+from ml_backend.lanes import Lane
 from ml_backend.services import Services
-from ml_backend.store.jobs import Lane
 
 THUMBNAIL_SIDE, PIECE_BYTES, MAX_TABLE_BYTES = 160, 2**20, 50 * 2**20
 
@@ -31,7 +31,10 @@ def data_routes(services: Services) -> APIRouter:
         """Where the project is in Label Studio, and its classes with their descriptions."""
         questions = services.setup(project_id).config.questions
         classes = {name: question.descriptions.get(name, "") for question in questions for name in question.classes}
-        return {"url": f"{services.label_studio.url}/projects/{project_id}/data", "classes": list(classes.items())}
+        return {
+            "url": f"{services.environment.browser_url}/projects/{project_id}/data",
+            "classes": list(classes.items()),
+        }
 
     @routes.post("/{project_id}/insights")
     def work_out_insights(project_id: int) -> int:

@@ -7,9 +7,9 @@ from pydantic import BaseModel, Field
 
 from ml_backend.label_studio.client import MODEL_VERSION, Json
 from ml_backend.label_studio.config import LabellingConfig
+from ml_backend.lanes import Lane
 from ml_backend.project_settings import ProjectSettings
 from ml_backend.services import Services
-from ml_backend.store.jobs import Lane
 from ml_backend.training import request_training
 
 # The first /setup of a connection comes before Label Studio has saved it.
@@ -61,6 +61,11 @@ def protocol_routes(services: Services) -> APIRouter:
         else:
             store.jobs.wake(project_id, Lane.SYNC)
 
+    def wake_all() -> None:
+        """For an event that the label-studio-ml adapter passes on, which does not say whose it is."""
+        for project_id in store.projects.connected():
+            wake(project_id)
+
     @routes.get("/health")
     async def health() -> Json:
         return {"status": "UP"}
@@ -102,6 +107,8 @@ def protocol_routes(services: Services) -> APIRouter:
     async def webhook(event: Event, request: Request, afterwards: BackgroundTasks) -> Json:
         if project_id := request.state.webhook_project or (event.project and event.project.id):
             afterwards.add_task(wake, project_id, train=event.action == "START_TRAINING")
+        else:
+            afterwards.add_task(wake_all)
         return {"status": "ok"}
 
     @routes.post("/train")

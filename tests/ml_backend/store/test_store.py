@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from ml_backend.lanes import Lane
 from ml_backend.store import Store
-from ml_backend.store.jobs import Lane
 
 
 @pytest.fixture

@@ -1,0 +1,3 @@
+"""The speed benchmarks. Unlike those of `aicl.bench`, they include the store and Label Studio."""
+
+Figures = dict[str, float | str]

@@ -1,0 +1,67 @@
+"""The backend's speed in a real Label Studio."""
+
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+
+from aicl.bench.datasets import Dataset
+from aicl.encoders.encoder import Encoder
+from aicl.encoders.presets import EncoderSpec
+from ml_backend.bench import Figures
+from ml_backend.bench.embedding import stored_rate
+from ml_backend.bench.large_project import LargeProject
+from ml_backend.bench.rig import Rig, started_rig
+from ml_backend.environment import Environment
+from ml_backend.label_studio.client import MODEL_VERSION
+from ml_backend.services import open_store
+from ml_backend.store.table import chunks
+
+ENCODER = EncoderSpec.parse("clip-dino")
+FILES_PER_UPLOAD, PREDICT_CLIENTS, PREDICT_CALLS = 50, 8, 2000
+
+
+def through_label_studio(
+    dataset: Dataset, environment: Environment, sizes: Sequence[int], folder: Path
+) -> Iterator[tuple[str, Figures]]:
+    files = [row.image for row in dataset.rows]
+    own_rate, views = stored_rate(Encoder.load(ENCODER, environment.device), files, folder)
+    with started_rig(folder, environment.device) as rig:
+        project_id = rig.new_project(dataset.question.classes)
+        for numbers in chunks(range(len(files)), FILES_PER_UPLOAD):
+            rig.label_studio.upload(project_id, {f"{n}{files[n].suffix}": files[n].read_bytes() for n in numbers})
+        rate = _import_rate(rig, project_id)
+        figures = {"per_second": rate, "encoder_per_second": own_rate, "ratio": rate / own_rate}
+        yield "import", {name: round(value, 2) for name, value in figures.items()}
+        yield "predict", _predict_latency(rig, project_id)
+        for size in sizes:
+            yield f"project_{size}", LargeProject(rig, dataset, ENCODER, views, size).measure(bystander=project_id)
+
+
+def _import_rate(rig: Rig, project_id: int) -> float:
+    """From the first stored batch to the last, so without the time to load the encoder, as in its own rate."""
+    store, total = open_store(rig.environment), rig.label_studio.project(project_id)[0]["task_number"]
+    rig.backend.call("POST", f"/{project_id}/connect", json={"budget": "100%"})
+    first: tuple[int, float] | None = None
+    for _ in rig.backend.watch(project_id):
+        done = store.tasks.count_embedded(project_id, ENCODER.key)
+        first = first or ((done, time.perf_counter()) if done else None)
+        if first and done == total:
+            break
+    assert first is not None
+    rate = (total - first[0]) / (time.perf_counter() - first[1])
+    *_, _settled = rig.backend.settle(project_id)
+    return rate
+
+
+def _predict_latency(rig: Rig, project_id: int) -> Figures:
+    [task, *_] = (task for page in rig.label_studio.tasks(project_id) for task in page if task["predictions"])
+    body, url = {"project": f"{project_id}.0", "tasks": [task]}, f"{rig.backend.url}/predict"
+    assert task["predictions"][0]["model_version"] == MODEL_VERSION
+    with httpx.Client(auth=("aicl", rig.environment.secret)) as client, ThreadPoolExecutor(PREDICT_CLIENTS) as clients:
+        replies = clients.map(lambda _: client.post(url, json=body).raise_for_status(), range(PREDICT_CALLS))
+        percentiles = statistics.quantiles([1000 * reply.elapsed.total_seconds() for reply in replies], n=100)
+    return {"clients": PREDICT_CLIENTS, "median_ms": round(percentiles[49], 1), "p99_ms": round(percentiles[98], 1)}

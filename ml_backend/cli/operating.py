@@ -1,0 +1,95 @@
+"""The operator's commands."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aicl.errors import AiclError
+from ml_backend.cli.arguments import PROJECT_ID, AsJson
+from ml_backend.cli.display import console, plain
+from ml_backend.environment import DEFAULT_PORT, Environment
+from ml_backend.lanes import Work
+
+app = typer.Typer()
+
+OUTCOME_STYLES = {"ok": "green", "failed": "bold red", "skipped": "dim"}
+
+
+@app.command()
+def serve(
+    port: Annotated[int, typer.Option(min=0, max=65535)] = DEFAULT_PORT,
+    host: Annotated[str, typer.Option(help="0.0.0.0 listens on every network.")] = "127.0.0.1",
+    leave: Annotated[list[Work] | None, typer.Option(help="Leave this work to `aicl worker`; repeatable.")] = None,
+) -> None:
+    """Run the backend and its worker."""
+    from ml_backend.serve import serve
+
+    serve(Environment.read(), host, port, leave or ())
+
+
+@app.command()
+def worker(
+    only: Annotated[Work | None, typer.Option(help="gpu is embedding and training, on any device.")] = None,
+) -> None:
+    """Share the embedding, training and LMM work of a backend that uses PostgreSQL and Redis."""
+    from ml_backend.supervision import work
+
+    work(Environment.read(), [only] if only else [])
+
+
+@app.command()
+def doctor(project_id: Annotated[int | None, PROJECT_ID] = None, as_json: AsJson = False) -> None:
+    """Check the set-up, and give the fix for each failure. Run it with the environment of `aicl serve`."""
+    from ml_backend.doctor import Doctor
+
+    findings = []
+    for finding in Doctor(Environment.read()).examine(project_id):
+        findings.append(finding)
+        if not as_json:
+            outcome = plain(f"{finding.outcome:8}", OUTCOME_STYLES[finding.outcome])
+            console.print(outcome + plain(finding.check, "bold") + plain(f"  {finding.detail}"), soft_wrap=True)
+    if as_json:
+        print(json.dumps([finding.model_dump() for finding in findings], indent=2))
+    if any(finding.outcome == "failed" for finding in findings):
+        raise typer.Exit(1)
+
+
+@app.command()
+def backup(output: Annotated[Path, typer.Argument(dir_okay=False, help="The file to write.")]) -> None:
+    """Copy the SQLite store into one file. The backend may be running."""
+    from ml_backend.store.engine import copy_sqlite
+
+    environment = Environment.read()
+    if environment.database_url:
+        raise AiclError("The store is in PostgreSQL. Back it up with pg_dump.")
+    if not environment.store_file.exists():
+        raise AiclError(f"There is no store in {environment.home}. Set AICL_HOME as for `aicl serve`.")
+    if output.exists():
+        raise AiclError(f"{output} exists already. Choose another name.")
+    with tempfile.TemporaryDirectory(prefix=".aicl-", dir=output.resolve().parent) as scratch:
+        (copy := Path(scratch, "copy")).touch(0o600)
+        copy_sqlite(environment.store_file, copy)
+        copy.replace(output)
+    print(f"Wrote {output}.")
+
+
+@app.command()
+def secret() -> None:
+    """Print the password of the console, and for connecting under Settings > Model with the user name aicl."""
+    print(Environment.read().secret)
+
+
+@app.command()
+def demo(
+    images: Annotated[Path | None, typer.Option(exists=True, file_okay=False, help="Default: digits.")] = None,
+    labels: Annotated[str | None, typer.Option(help="The classes of --images, separated by commas.")] = None,
+    budget: Annotated[str | None, typer.Option(help="Expert labels wanted: a count or a percentage.")] = None,
+    port: Annotated[int | None, typer.Option(min=1, max=65535, help="Label Studio's. Default: 8080 if free.")] = None,
+) -> None:
+    """Start a Label Studio and the backend on this machine, with a project to try."""
+    from ml_backend.demo.run import run_demo
+
+    run_demo(Environment.read(), images, labels, budget, port)

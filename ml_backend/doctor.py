@@ -1,0 +1,172 @@
+"""`aicl doctor`: each link from Label Studio to the LMM, tried in turn with this process's environment."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from functools import partial
+from io import BytesIO
+from typing import Literal
+
+from PIL import Image
+from pydantic import BaseModel
+
+from aicl.errors import AiclError, UnreadableImage
+from aicl.images import browsers_show, decode
+from aicl.lmm.prompts import Brief, Case
+from aicl.questions import Question
+from aicl.strategies import Prompting
+from ml_backend.cli.backend import Backend
+from ml_backend.connection import webhook_settings
+from ml_backend.environment import Environment
+from ml_backend.label_studio.addresses import without_credentials
+from ml_backend.label_studio.client import OUR_ORDER, LabelStudio
+from ml_backend.label_studio.config import LabellingConfig
+from ml_backend.label_studio.downloads import Downloader
+from ml_backend.project_settings import ProjectSettings
+
+SAMPLE_SIDE = 224
+
+
+class Finding(BaseModel):
+    check: str
+    outcome: Literal["ok", "failed", "skipped"]
+    detail: str
+    """For a failure, its cause and its fix."""
+
+
+class Doctor:
+    def __init__(self, environment: Environment) -> None:
+        self._environment, self._backend = environment, Backend(environment)
+        self._failed: set[str] = set()
+
+    def examine(self, project_id: int | None) -> Iterator[Finding]:
+        """That project, or else all that are connected. Nothing is changed, and no task's image is sent anywhere."""
+        yield self._run("server", self._server)
+        yield self._run("token", self._token, "server")
+        yield self._run("backend", self._running_backend)
+        yield self._run("address guard", self._address_guard, "token")
+        listed = [] if project_id or "backend" in self._failed else self._backend.call("GET", "/")
+        for project in [project_id] if project_id else [status["project"] for status in listed]:
+            config, webhook = f"project {project}: labelling config", f"project {project}: webhook"
+            yield self._run(config, partial(self._labelling_config, project), "token")
+            yield self._run(webhook, partial(self._webhook, project), config, "backend")
+            yield self._run(f"project {project}: task order", partial(self._task_order, project), webhook)
+            yield self._run(f"project {project}: sample image", partial(self._sample_image, project), config)
+        yield self._run("device", self._device)
+        yield self._run("LMM", self._lmm)
+
+    def _run(self, name: str, check: Callable[[], str], *needs: str) -> Finding:
+        if unmet := [need for need in needs if need in self._failed]:
+            self._failed.add(name)
+            return Finding(check=name, outcome="skipped", detail=f"It needs the check of {unmet[0]} to pass.")
+        try:
+            return Finding(check=name, outcome="ok", detail=check())
+        except AiclError as error:
+            self._failed.add(name)
+            return Finding(check=name, outcome="failed", detail=self._environment.redact(str(error)))
+
+    @property
+    def _label_studio(self) -> LabelStudio:
+        return LabelStudio(self._environment.label_studio_url, self._environment.api_key)
+
+    def _server(self) -> str:
+        url = self._environment.label_studio_url
+        return f"Label Studio {LabelStudio(url, '').version()} at {url}"
+
+    def _token(self) -> str:
+        return f"It is that of {self._label_studio.check_access()['email']}."
+
+    def _running_backend(self) -> str:
+        statuses = self._backend.call("GET", "/")
+        if troubles := [trouble for status in statuses for trouble in status["errors"] + status["unstaffed"]]:
+            raise AiclError(troubles[0])
+        return f"At {self._backend.url}, with {len(statuses)} connected projects"
+
+    def _address_guard(self) -> str:
+        self._label_studio.check_address_guard(self._backend.url)
+        return f"Label Studio allows {self._backend.url}."
+
+    def _config(self, project_id: int) -> LabellingConfig:
+        try:
+            settings = ProjectSettings.parse(self._backend.call("GET", f"/{project_id}/settings"))
+        except AiclError:
+            settings = ProjectSettings()
+        return LabellingConfig.parse(self._label_studio.project(project_id)[0]["label_config"], settings)
+
+    def _labelling_config(self, project_id: int) -> str:
+        config = self._config(project_id)
+        asked = ", ".join(f"{question.name} ({len(question.classes)} classes)" for question in config.questions)
+        return f"{asked} on ${config.image_field}"
+
+    def _webhook(self, project_id: int) -> str:
+        if not (status := self._backend.status(project_id)).connected or status.backend_url is None:
+            raise AiclError(status.next_step)
+        repair = f"Run `aicl connect {project_id}`."
+        # Listing makes Label Studio call the backend.
+        entries = [b for b in self._label_studio.backends(project_id) if b["url"].rstrip("/") == status.backend_url]
+        if not entries or entries[0]["state"] != "CO":
+            cause = entries[0]["error_message"] or "no connection" if entries else "the model is gone"
+            raise AiclError(f"Label Studio cannot call {status.backend_url} ({cause}). Check AICL_URL. {repair}")
+        wanted = webhook_settings(self._environment.secret, project_id)
+        webhooks = self._label_studio.webhooks(project_id, f"{status.backend_url}/webhook")
+        if not any(wanted.items() <= webhook.items() for webhook in webhooks):
+            raise AiclError(f"The webhook is missing, switched off or edited, so picks come late. {repair}")
+        return f"Label Studio reaches {status.backend_url}, and its events go there."
+
+    def _task_order(self, project_id: int) -> str:
+        self._backend.catch_up(project_id)
+        if disorder := self._backend.status(project_id).disorder:
+            raise AiclError(disorder)
+        remote, _ = self._label_studio.project(project_id)
+        return "Picks are served first." if OUR_ORDER.items() <= remote.items() else "It is set with the first picks."
+
+    def _sample_image(self, project_id: int) -> str:
+        environment = self._environment
+        if not (tasks := next(self._label_studio.task_data(project_id), [])):
+            return "The project has no tasks yet."
+        task_id, address = tasks[0]["id"], self._config(project_id).image_address(tasks[0]["data"])
+        downloader = Downloader(self._label_studio, environment.image_hosts, environment.browser_url)
+        try:
+            decode(content := downloader.fetch(task_id, address), SAMPLE_SIDE)
+        except UnreadableImage as error:
+            raise AiclError(
+                f"Task {task_id} ({without_credentials(address)}): {error}. Correct its address or the project's "
+                f"storage, and run `aicl retry {project_id}`."
+            ) from None
+        caveat = "" if browsers_show(content) else ", though most browsers cannot show its format"
+        return f"That of task {task_id} can be fetched and read{caveat}."
+
+    def _device(self) -> str:
+        from aicl.encoders.encoder import Encoder
+        from aicl.encoders.presets import offered
+
+        name, spec = next(iter(offered(self._environment.encoders).items()))
+        encoder = Encoder.load(spec, self._environment.device)
+        try:
+            encoder.embed([encoder.prepare(Image.new("RGB", (SAMPLE_SIDE, SAMPLE_SIDE)))])
+        except RuntimeError as error:
+            raise AiclError(
+                f"{name} fails on {encoder} ({error}). Update the driver, or set AICL_DEVICE=cpu."
+            ) from None
+        return f"{name} runs on {encoder}."
+
+    def _lmm(self) -> str:
+        environment = self._environment
+        if environment.lmm is None:
+            return "None is set, so no image is sent out."
+        from aicl.lmm.client import Lmm, LmmBusy
+        from aicl.lmm.models import ModelName
+
+        lmm = Lmm(ModelName.parse(environment.lmm), environment.lmm_url, environment.lmm_timeout)
+        brief, red = Brief((Question("colour", ("red", "blue")),), "", Prompting.ZERO_SHOT), BytesIO()
+        Image.new("RGB", (SAMPLE_SIDE, SAMPLE_SIDE), "red").save(red, "JPEG")
+        prompt = [part if isinstance(part, str) else red.getvalue() for part in brief.prompt([], Case(0))]
+        try:
+            answer = asyncio.run(lmm.ask(prompt, brief)).answer
+        except LmmBusy as fault:
+            raise AiclError(f"{lmm.name} is not answering ({fault}). Check AICL_LMM_URL, or try later.") from None
+        if answer.failure or answer.labels["colour"] != ("red",):
+            said = f"{answer.failure}: {answer.reason}".strip(": ") if answer.failure else "it says blue"
+            raise AiclError(
+                f"{lmm.name} cannot tell a red picture ({said}). Set AICL_LMM to a model that reads images."
+            )
+        return f"{lmm.name} answers, and can tell a red picture."

@@ -1,0 +1,48 @@
+"""The project settings that make Label Studio serve our queue, and what is done where it does not."""
+
+from ml_backend.jobs.queue import SPARE_SCORE
+from ml_backend.label_studio.client import BACKEND_TITLE, MODEL_VERSION, OUR_ORDER, RANKED_TAB, Json, LabelStudioError
+from ml_backend.services import Services
+from ml_backend.store.schema import Project
+from ml_backend.store.tasks import TaskRow
+
+LATEST_LABELS, TELLING_SPARES = 4, 3
+
+
+def take_over_order(services: Services, project: Project, remote: Json) -> None:
+    """Once for each connection, and again if Label Studio has dropped our version. A manager's choice stands."""
+    dropped = remote["show_collab_predictions"] and remote["model_version"] in (None, "", BACKEND_TITLE)
+    if project.order_set and not dropped:
+        return
+    if project.earlier_order is None:
+        services.store.projects.update(project.id, earlier_order={name: remote[name] for name in OUR_ORDER})
+    try:
+        now = services.label_studio.change_project(project.id, OUR_ORDER)
+    except LabelStudioError as error:
+        if "sampling" not in str(error):
+            raise
+        now = services.label_studio.change_project(project.id, OUR_ORDER | {"sampling": remote["sampling"]})
+    remote.update({name: now[name] for name in OUR_ORDER})
+    services.store.projects.update(project.id, order_set=True)
+    project.order_set = True
+
+
+def why_order_fails(project: Project, remote: Json, tasks: list[TaskRow], picks_wait: bool) -> str | None:
+    """What tells that "Label All Tasks" does not serve the picks first, if anything does."""
+    in_order = remote["sampling"] == OUR_ORDER["sampling"] and remote["model_version"] in (MODEL_VERSION, None)
+    if project.order_set and not in_order:
+        return (
+            "The project's task sampling or pre-labelling is not as the backend set it, so picks are not served first. "
+            f"If someone changed it, `aicl connect {project.id}` puts it back."
+        )
+    latest = sorted((task for task in tasks if task.served), key=lambda task: task.first_annotation)[-LATEST_LABELS:]
+    if picks_wait and sum(task.score == SPARE_SCORE for task in latest) >= TELLING_SPARES:
+        return "Experts have been labelling other tasks while picks wait, so this server may ignore our task order."
+    return None
+
+
+def offer_ranked_tab(services: Services, project: Project) -> str:
+    """Make the tab, once, and return how to use it."""
+    if project.ranked_tab is None:
+        services.store.projects.update(project.id, ranked_tab=services.label_studio.add_ranked_tab(project.id))
+    return f'Otherwise experts can take turns in the tab "{RANKED_TAB}", with "Label Tasks As Displayed".'
