@@ -1,8 +1,9 @@
 """Image files to the picture that an expert sees."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from io import BytesIO
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
@@ -15,6 +16,11 @@ FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".dcm")
 # A picture is shrunk by whole factors only down to this many times the size needed, or it would alias.
 HEADROOM = 1.5
+
+
+def image_files(folder: Path, suffixes: Collection[str] = SUFFIXES) -> list[Path]:
+    """In the folder and below it, sorted, and without hidden ones such as macOS's `._` files."""
+    return sorted(f for f in folder.rglob("*") if f.suffix.lower() in suffixes and f.name[0] != "." and f.is_file())
 
 
 def decode(content: bytes, needed_side: int) -> Image.Image:

@@ -39,6 +39,8 @@ def serve(environment: Environment, host: str, port: int, leave: Collection[Work
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise AiclError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --host or --port.") from None
+    # Or each reply on a kept-alive connection waits 40 ms for a delayed ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     local_host = ANY_HOST.get(host, host)
     local_url = f"http://{f'[{local_host}]' if ':' in local_host else local_host}:{listener.getsockname()[1]}"
     environment.address_file.write_text(local_url)

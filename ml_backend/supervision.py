@@ -1,5 +1,6 @@
 """Keeping a worker alive, in a process of its own: no import, model or crash can then delay a reply to Label Studio."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 RESTART_SECONDS = 2
 NICENESS = 5
+OBJECTS_PER_COLLECTION = 100_000
 
 
 def work(environment: Environment, only: Collection[Work]) -> None:
@@ -61,6 +63,8 @@ def _run(environment: Environment, name: str, lanes: Collection[Lane]) -> None:
     configure_logging(environment)
     # Annotators' requests to a Label Studio on the same machine come first.
     os.nice(NICENESS)
+    # A pass over a large project makes many objects and no cycles, and would set off a full collection each time.
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
     try:
         from threadpoolctl import threadpool_limits
 

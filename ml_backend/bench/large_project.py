@@ -59,11 +59,13 @@ class LargeProject:
         figures |= {"next_picks_median_seconds": round(statistics.median(waits), 2)}
         figures |= {"next_picks_slowest_seconds": round(max(waits), 2)}
 
-        one_each = self._seconds_for_one_write() * self._size
+        # The SDK keeps its connection alive. Closing it each time, as the backend does, is faster.
+        one_each = {way: self._seconds_for_one_write(way) * self._size for way in ("keep-alive", "close")}
         rig.label_next(project, _truth)
         with self._bystanding(bystander, "publishing", figures), rig.stage("publishing", figures):
             rig.until(project, lambda status: status.preannotation.done == self._size - BUDGET)
-        figures["publishing_ratio"] = round(one_each / float(figures["publishing_seconds"]), 1)
+        for way, seconds in one_each.items():
+            figures[f"publishing_ratio_to_{way}"] = round(seconds / float(figures["publishing_seconds"]), 1)
         with rig.stage("evidence", figures):
             rig.until(project, lambda status: not status.preannotation.evidence_left)
 
@@ -82,13 +84,16 @@ class LargeProject:
             backend.call("GET", f"/{project}/map")
         return figures
 
-    def _seconds_for_one_write(self) -> float:
+    def _seconds_for_one_write(self, connection: str) -> float:
         """What the plain way costs: a request for each prediction. These are of another version, and then removed."""
-        label_studio = self._rig.label_studio
         value = {"from_name": "label", "to_name": "image", "type": "choices", "value": {"choices": [self._first_class]}}
         task_ids, started = sorted(self._store.tasks.ids(self._id))[-SINGLE_WRITES:], time.perf_counter()
         for task_id in task_ids:
-            label_studio.add_prediction({"task": task_id, "result": [value], "score": 0.5, "model_version": "plain"})
+            prediction = {"task": task_id, "result": [value], "score": 0.5, "model_version": "plain"}
+            reply = self._rig.label_studio.http.post(
+                "/api/predictions/", json=prediction, headers={"Connection": connection}
+            )
+            reply.raise_for_status()
         seconds = (time.perf_counter() - started) / len(task_ids)
         self._rig.call("DELETE", f"/api/projects/{self._id}/model-versions", {"model_version": "plain"})
         return seconds

@@ -38,7 +38,7 @@ class LocalLabelStudio:
         return kept_secret(self.folder / "password")
 
     @contextmanager
-    def started(self, **settings: str) -> Iterator[subprocess.Popen[bytes]]:
+    def started(self, public_url: str | None = None, **settings: str) -> Iterator[subprocess.Popen[bytes]]:
         """`settings` are environment variables that override ours."""
         (self.folder / "files").mkdir(parents=True, exist_ok=True)
         # The operator's variables are meant for their own Label Studio and its database.
@@ -58,7 +58,7 @@ class LocalLabelStudio:
             "SENTRY_DSN": "",
             "FRONTEND_SENTRY_DSN": "",
         }
-        address = ["--internal-host", LOOPBACK, "--port", str(self.port), "--host", self.url]
+        address = ["--internal-host", LOOPBACK, "--port", str(self.port), "--host", public_url or self.url]
         command = [str(installed()), "start", "--no-browser", "--enable-legacy-api-token", *address]
         with running(command, inherited | ours | settings, self.port, self.folder / "label-studio.log") as process:
             yield process

@@ -11,6 +11,7 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from aicl.errors import AiclError
+from aicl.images import image_files
 from ml_backend.fingerprint import fingerprint
 
 DIGITS, DIGIT_SIDE, DIGITS_BUDGET = 400, 256, "30"
@@ -44,7 +45,7 @@ def folder_sample(folder: Path, labels: str | None) -> Sample:
     if len(classes) < 2:
         raise AiclError("Name at least two classes, as in --labels benign,malignant.")
     folder = folder.resolve()
-    paths = sorted(p for p in folder.rglob("*") if p.suffix.lower() in SUFFIXES and p.is_file() and p.name[0] != ".")
+    paths = image_files(folder, SUFFIXES)
     if not paths:
         raise AiclError(f"{folder} holds no image that ends in {', '.join(SUFFIXES)}.")
     mark = fingerprint(folder, sorted(classes))[:6]

@@ -100,7 +100,7 @@ class Reconciliation:
         picks = [by_id[task_id] for task_id in plan.tasks]
         audited = state.audits.to_label()
         for step in self._publisher.steps(list(pick_writes([*audited, *picks], len(audited) + self._picks_shown))):
-            step()
+            step.run()
         return picks
 
     def _consult(self, picks: list[TaskRow], wanted: bool) -> Lmm | None:
@@ -140,15 +140,15 @@ class Reconciliation:
 
         urgent = [task for place, task in outdated if place < URGENT_EVIDENCE]
         chosen = (urgent or [task for _, task in outdated]) if published else urgent[:EVIDENCE_AMID_WRITES]
-        self._take_in_turn([partial(write, task) for task in chosen])
+        self._take_in_turn([Step(partial(write, task)) for task in chosen])
         return list(left.values())
 
     def _take_in_turn(self, steps: Sequence[Step]) -> int:
-        """Take steps for a slice of time, and return how many are left."""
+        """Take steps for a slice of time, and return how many tasks are left."""
         started, longest = time.monotonic(), LONGEST_SLICE + len(self._state.tasks) / TASKS_PER_EXTRA_SECOND
         for number, step in enumerate(steps):
             elapsed = time.monotonic() - started
             if elapsed > longest or (elapsed > SHORTEST_SLICE and self._store.jobs.any_due(Lane.SYNC)):
-                return len(steps) - number
-            step()
+                return sum(left.tasks for left in steps[number:])
+            step.run()
         return 0

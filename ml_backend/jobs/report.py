@@ -20,12 +20,15 @@ def describe(services: Services, state: State, remote: Json, tasks: list[TaskRow
     failed = [task for task in tasks if task.error]
     listed = services.store.tasks.whole([task.id for task in failed[:MAX_LISTED_FAILURES]]).values()
     scores = [task.score or 0 for task in tasks if is_preannotated(task)]
+    embedded = len(tasks) - len(failed)
+    if state.embedding:
+        embedded = services.store.tasks.count_embedded(setup.project.id, setup.encoder_keys[-1])
     return Status(
         project=setup.project.id,
         title=remote["title"] or "",
         tasks=len(tasks),
         embedding=Embedding(
-            done=services.store.tasks.count_embedded(setup.project.id, setup.encoder_keys[-1]),
+            done=embedded,
             failed=len(failed),
             failures=[
                 ImageFailure(task=task.id, address=without_credentials(task.address), cause=task.error or "")

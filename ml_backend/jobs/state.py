@@ -24,9 +24,13 @@ class State:
     def __init__(self, store: Store, setup: Setup, previous: "State | None" = None) -> None:
         """`previous` lends its pool and its vote if they still hold."""
         self.setup, self._store = setup, store
-        # Asked first: if nothing is left to embed, the rows that are read next are complete.
-        images_left = any(store.tasks.unembedded(setup.scope, key, limit=1) for key in setup.encoder_keys)
         self._in_scope = store.tasks.rows(setup.scope)
+        self._images = (setup.encoder_keys, [None if task.error else task.digest or "" for task in self._in_scope])
+        images_left = False
+        if previous is None or previous.embedding or previous._images != self._images:
+            images_left = any(store.tasks.unembedded(setup.scope, key, limit=1) for key in setup.encoder_keys)
+            # Read again: if nothing was left to embed just now, these rows are complete.
+            self._in_scope = store.tasks.rows(setup.scope)
         self.tasks = [task for task in self._in_scope if task.project_id == setup.project.id]
         self.budget = setup.settings.budget_for(len(self.tasks))
         self.audits = Audits(store, setup.project.id, self.tasks)
@@ -126,8 +130,9 @@ class State:
             captioned,
         ):
             return previous
+        known = previous.zero_shot if previous else {}
         guesses = {
-            q: zero_shot(q, images, text_vectors(store, setup, class_captions(q)))
+            q: known[q] if q in known else zero_shot(q, images, text_vectors(store, setup, class_captions(q)))
             for q in captioned
             if images is not None
         }

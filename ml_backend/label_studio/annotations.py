@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from aicl.questions import Label
 from ml_backend.label_studio.client import MODEL_VERSION, Json
-from ml_backend.label_studio.config import RESULT_ID_PREFIX, LabellingConfig
+from ml_backend.label_studio.config import RESULT_ID_PREFIX, LabellingConfig, result_items
 
 
 class Source(StrEnum):
@@ -40,7 +40,7 @@ def read_verdict(task: Json, config: LabellingConfig) -> Verdict:
     by_people = [annotation for annotation in submitted if not _is_machine_copy(annotation)]
     deciding = [annotation for annotation in by_people if annotation["ground_truth"]] or by_people
 
-    opinions = [config.read(_items(annotation)) for annotation in deciding]
+    opinions = [config.read(annotation["result"]) for annotation in deciding]
     labels, disputed = {}, False
     for question in config.questions:
         if counts := Counter(opinion[question.name] for opinion in opinions if question.name in opinion):
@@ -51,7 +51,7 @@ def read_verdict(task: Json, config: LabellingConfig) -> Verdict:
     if not labels:
         return Verdict(skipped=skipped, closed=closed)
     ours = {p["id"]: p["result"] for p in task["predictions"] if p["model_version"] == MODEL_VERSION}
-    anchored = all(ours.get(one["parent_prediction"]) or any(map(_is_ours, _items(one))) for one in by_people)
+    anchored = all(ours.get(one["parent_prediction"]) or any(map(_is_ours, result_items(one["result"]))) for one in by_people)
     return Verdict(
         labels,
         Source.REVIEWED if anchored else Source.EXPERT,
@@ -62,11 +62,6 @@ def read_verdict(task: Json, config: LabellingConfig) -> Verdict:
         min(annotation["id"] for annotation in by_people),
         any(annotation["parent_prediction"] in ours for annotation in by_people),
     )
-
-
-def _items(annotation: Json) -> list[Json]:
-    result = annotation["result"]
-    return [item for item in result if isinstance(item, dict)] if isinstance(result, list) else []
 
 
 def _is_ours(item: Json) -> bool:
@@ -82,5 +77,5 @@ def _is_machine_copy(annotation: Json) -> bool:
     if annotation["updated_by"] is not None:
         return False
     return annotation["parent_prediction"] is not None or any(
-        _is_ours(item) and "origin" not in item for item in _items(annotation)
+        _is_ours(item) and "origin" not in item for item in result_items(annotation["result"])
     )

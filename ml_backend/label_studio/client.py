@@ -168,7 +168,8 @@ class LabelStudio:
         if created != len(predictions):
             raise LabelStudioError(
                 f"Label Studio dropped {len(predictions) - created} of {len(predictions)} predictions as not matching "
-                "the labelling config. Its log gives the reason."
+                "the labelling config. Its log gives the reason.",
+                201,
             )
 
     def change_prediction(self, prediction_id: int, changes: Json) -> None:

@@ -47,14 +47,11 @@ class Control:
             "value": {self.kind: values},
         }
 
-    def read(self, result: list[Json]) -> Label | None:
+    def read(self, result: object) -> Label | None:
         """The label in a result, or None if it has none that the config allows. Nothing ticked is "none of these"."""
-        values = [
-            value
-            for item in result
-            if item.get("from_name") == self.question.name and isinstance(item.get("value"), dict)
-            for value in item["value"].get(self.kind) or []
-        ]
+        ours = (item.get("value") for item in result_items(result) if item.get("from_name") == self.question.name)
+        chosen = (value.get(self.kind) or [] for value in ours if isinstance(value, dict))
+        values = [value for some in chosen for value in (some if isinstance(some, list) else [some])]
         paths = [tuple(map(str, value)) if isinstance(value, list) else (str(value),) for value in values]
         names = {self._names.get(path, " / ".join(path)) for path in paths}
         label = tuple(name for name in self.question.classes if name in names)
@@ -123,8 +120,13 @@ class LabellingConfig:
     def result(self, labels: Labels) -> list[Json]:
         return [c.result(labels[c.question.name]) for c in self.controls if c.question.name in labels]
 
-    def read(self, result: list[Json]) -> dict[str, Label]:
+    def read(self, result: object) -> dict[str, Label]:
         return {c.question.name: label for c in self.controls if (label := c.read(result)) is not None}
+
+
+def result_items(result: object) -> list[Json]:
+    """Label Studio's API stores any JSON as a result."""
+    return [item for item in result if isinstance(item, dict)] if isinstance(result, list) else []
 
 
 def field_value(data: Any, field: str) -> Any:

@@ -157,8 +157,7 @@ def _cut_off_at(deadline: float) -> Iterator[Callable[[str, dict[str, Any]], Non
 
 def _read(url: httpx.URL, reply: httpx.Response, deadline: float) -> bytes | httpx.URL:
     if reply.has_redirect_location:
-        location = reply.headers["Location"]
-        return _inline(location) if location.startswith("data:") else url.join(location)
+        return url.join(reply.headers["Location"])
     if reply.status_code != 200:
         kind = ImageUnavailable if reply.is_server_error or reply.status_code in (401, 429) else UnreadableImage
         raise kind(f"{url.host} answered {reply.status_code} {httpx.codes.get_reason_phrase(reply.status_code)}")

@@ -18,14 +18,14 @@ def latest_format() -> int:
     return int(ScriptDirectory(MIGRATIONS).get_current_head() or 0)
 
 
-def migrate(engine: Engine) -> None:
-    """Bring the store to the latest format, in one transaction."""
+def migrate(engine: Engine, target: int | None = None) -> None:
+    """Bring the store to the latest format, or to that one, in one transaction."""
     with engine.begin() as connection:
         connection.exec_driver_sql(LOCKS[engine.dialect.name])
         if _format(connection) < latest_format():
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-            command.upgrade(config, "head")
+            command.upgrade(config, str(target or "head"))
 
 
 def require_latest(engine: Engine) -> None:

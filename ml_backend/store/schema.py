@@ -81,6 +81,8 @@ class Project(Base):
 
     plan: Mapped[Json | None]
     sweep: Mapped[Json | None]
+    pending_import: Mapped[Json | None]
+    """A bulk import of predictions that has had no reply yet, and must not be sent again too soon."""
     preannotating: Mapped[bool] = mapped_column(default=False)
     """The budget has been spent once. Pre-annotation then goes on, even if more picks are wanted."""
     encoder_version: Mapped[int | None]

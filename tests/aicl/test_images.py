@@ -7,22 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
 from PIL.PngImagePlugin import PngInfo
+from pydicom.uid import DeflatedExplicitVRLittleEndian, RLELossless
 
 from aicl.errors import UnreadableImage
 from aicl.images import FORMATS, anonymous_jpeg, decode
+from tests.support.pictures import dicom, distance, saved
 
 RAMP = np.tile(np.linspace(0, 1, 64), (32, 1))
 PICTURE = Image.fromarray((255 * RAMP * np.linspace(0.2, 1, 32)[:, None]).astype(np.uint8))
-
-
-def saved(image, kind, **options):
-    file = BytesIO()
-    image.save(file, kind, **options)
-    return file.getvalue()
-
-
-def distance(one, other):
-    return np.abs(np.asarray(one.convert("L"), float) - np.asarray(other.convert("L"), float)).mean()
 
 
 @pytest.mark.parametrize("kind", FORMATS)
@@ -44,10 +36,52 @@ def test_the_encoder_and_the_lmm_get_the_picture_as_a_browser_turns_it(orientati
 
 
 @pytest.mark.parametrize(
-    ("levels", "kind"), [((RAMP * 4095).astype(np.uint16), "PNG"), (RAMP.astype("f4") - 3, "TIFF")]
+    ("levels", "kind"),
+    [
+        ((RAMP * 4095).astype(np.uint16), "PNG"),
+        ((RAMP * 65535).astype(">u2"), "TIFF"),
+        ((RAMP * 2000 - 1000).astype(np.int32), "TIFF"),
+        (RAMP.astype("f4") - 3, "TIFF"),
+        (np.where(RAMP == 0, [[np.nan]] * 31 + [[-3]], RAMP - 3).astype("f4"), "TIFF"),
+    ],
 )
 def test_deep_greyscale_is_rescaled_not_clipped(levels, kind):
     assert np.abs(np.asarray(decode(saved(Image.fromarray(levels), kind), 224))[..., 0] - 255 * RAMP).max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, RAMP),
+        ({"colours": "MONOCHROME1"}, 1 - RAMP),
+        ({"syntax": RLELossless}, RAMP),
+        ({"RescaleSlope": 2, "RescaleIntercept": -1000, "WindowCenter": [1000, 9], "WindowWidth": [4000, 9]}, 2 * RAMP),
+    ],
+)
+def test_dicom_as_a_viewer_shows_it_and_without_its_header(options, expected):
+    file = dicom((RAMP * 4000).astype(np.uint16), **options)
+    assert np.abs(np.asarray(decode(file, 224))[..., 0] - 255 * expected.clip(0, 1)).max() <= 1
+    assert b"Patient" not in anonymous_jpeg(file, 224)
+
+
+def test_dicom_that_cannot_be_read_says_why():
+    pixels = np.zeros((4, 4), np.uint16)
+    lossless_jpeg = dicom(pixels, syntax=RLELossless).replace(b"1.2.840.10008.1.2.5\0", b"1.2.840.10008.1.2.4.70")
+    lossless_jpeg = lossless_jpeg.replace(b"UI\x14\x001.2.840.10008.1.2.4.70", b"UI\x16\x001.2.840.10008.1.2.4.70")
+    for file, cause in (
+        (dicom(pixels, Rows=60_000, Columns=60_000), "more than 80,000,000 pixels"),
+        (dicom(pixels, syntax=DeflatedExplicitVRLittleEndian), "deflated"),
+        (lossless_jpeg, "compressed as JPEG Lossless"),
+    ):
+        with pytest.raises(UnreadableImage, match=cause):
+            decode(file, 224)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (1, 30_000), (30_000, 2)])
+def test_extreme_shapes(size):
+    file = saved(Image.new("RGB", size, "red"), "PNG")
+    assert decode(file, 224).size == size
+    assert max(Image.open(BytesIO(anonymous_jpeg(file, 768))).size) <= 768
 
 
 def test_transparency_shows_the_white_page():
@@ -77,8 +111,8 @@ def test_too_many_pixels_are_refused(side):
 
 
 @pytest.mark.filterwarnings("ignore")
-@given(st.sampled_from(FORMATS), st.integers(0, 200), st.binary(max_size=8), st.integers(1, 3000))
+@given(st.sampled_from([*FORMATS, "DICOM"]), st.integers(0, 600), st.binary(max_size=8), st.integers(1, 3000))
 def test_a_damaged_file_is_decoded_or_reported(kind, place, noise, length):
-    file = saved(PICTURE, kind)
+    file = dicom(np.asarray(PICTURE), bits=8) if kind == "DICOM" else saved(PICTURE, kind)
     with suppress(UnreadableImage):
         assert decode((file[:place] + noise + file[place + len(noise) :])[:length], 224).mode == "RGB"

@@ -36,6 +36,7 @@ def test_picks_are_distinct_candidates_within_the_budget_and_repeatable(
 
 
 @pytest.mark.parametrize("seed", range(5))
+@pytest.mark.reported("label-studio#3256")
 def test_a_budget_of_ten_reaches_ten_groups_though_one_is_500_near_copies(seed):
     vectors, groups = blobs([500, *[20] * 9], spread=[0.02, *[0.3] * 9], seed=seed)
     assert set(groups[list(played(vectors, groups, 10).examples)]) == set(range(10))

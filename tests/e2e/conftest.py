@@ -56,16 +56,22 @@ def project(manager):
 
 
 @pytest.fixture
-def page(label_studio):
-    """A Chromium tab that is logged in to Label Studio, and can reach nothing else."""
+def browser():
+    """A Chromium that can reach nothing but this machine."""
     with sync_playwright() as playwright:
         only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[only_loopback])
-        tab = browser.new_context(base_url=label_studio.url, viewport={"width": 1400, "height": 900}).new_page()
-        tab.goto("/user/login/")
-        tab.fill("#email", USER)
-        tab.fill("#password", label_studio.password)
-        tab.get_by_role("button", name="Log in").click()
-        tab.wait_for_url("/")
-        yield tab
+        yield browser
         browser.close()
+
+
+@pytest.fixture
+def page(browser, label_studio):
+    """A tab that is logged in to Label Studio."""
+    tab = browser.new_context(base_url=label_studio.url, viewport={"width": 1400, "height": 900}).new_page()
+    tab.goto("/user/login/")
+    tab.fill("#email", USER)
+    tab.fill("#password", label_studio.password)
+    tab.get_by_role("button", name="Log in").click()
+    tab.wait_for_url("/")
+    return tab

@@ -1,15 +1,15 @@
 """Each fault gives one message with its cause and its fix."""
 
-import shutil
-import sqlite3
 import threading
+from base64 import b64encode
 from contextlib import closing
+from http.client import HTTPConnection
 
 import httpx
 import pytest
 
-from ml_backend.demo.local_label_studio import LocalLabelStudio
 from ml_backend.demo.processes import free_port
+from tests.support.programs import another_label_studio
 from tests.support.server import http_server
 from tests.support.users import Aicl, Project, User
 
@@ -44,16 +44,14 @@ def test_a_backend_that_label_studio_cannot_reach(manager, project, tmp_path):
 
 
 def test_the_block_on_local_addresses(label_studio, tmp_path):
-    guarded = LocalLabelStudio(tmp_path / "guarded", free_port())
-    shutil.copytree(label_studio.folder, guarded.folder, ignore=shutil.ignore_patterns("media", "*.sqlite3*"))
-    database = "label_studio.sqlite3"
-    with closing(sqlite3.connect(label_studio.folder / database)) as migrated:
-        migrated.execute("VACUUM INTO ?", [str(guarded.folder / database)])
+    guarded = another_label_studio(label_studio, tmp_path / "guarded")
     with guarded.started(SSRF_PROTECTION_ENABLED="true"):
         manager = User(guarded.url, guarded.token)
         with Aicl(tmp_path / "aicl", manager).serving() as aicl:
             message = aicl.fails("connect", Project(manager).id)
+            diagnosis = Aicl(aicl.home, manager, AICL_ENCODERS="none").run("doctor").stdout
     assert "ML_BLOCK_LOCAL_IP=false and SSRF_PROTECTION_ENABLED=false" in message
+    assert "failed  address guard  Label Studio blocks backends" in diagnosis
 
 
 def test_bad_projects_and_settings(aicl, manager, project):
@@ -108,6 +106,14 @@ def test_routes_need_the_secret(aicl, route):
         assert httpx.request(method, aicl.url + route, auth=("aicl", "guess")).status_code == 401
 
 
+def test_an_oversized_request_is_refused_before_it_is_read(aicl):
+    with closing(HTTPConnection("127.0.0.1", aicl.port, timeout=30)) as connection:
+        login = b64encode(f"aicl:{aicl('secret').strip()}".encode()).decode()
+        connection.request("POST", "/predict", headers={"Authorization": f"Basic {login}", "Content-Length": 2**32})
+        reply = connection.getresponse()
+    assert (reply.status, "larger than" in reply.reason) == (413, True)
+
+
 def test_the_webhooks_token_opens_only_the_webhook(aicl, manager, project):
     aicl("connect", project.id)
     [webhook] = manager("GET", f"/api/webhooks?project={project.id}")
@@ -120,6 +126,7 @@ def test_the_webhooks_token_opens_only_the_webhook(aicl, manager, project):
     assert (aicl.home / "secret").stat().st_mode & 0o077 == 0
 
 
+@pytest.mark.reported("label-studio-ml-backend#223")
 def test_label_studio_gets_its_answers_while_the_encoder_is_stuck_loading(
     manager, project, digits, tmp_path, stalled_hub
 ):

@@ -80,3 +80,11 @@ def test_shift_and_stream(dataset, home):
     assert min(shift["frozen"], shift["cls_only"], shift["cci"]) > 70
     table = command(home)("bench", "stream", dataset, "--encoder", "clip", "--budget", 12, "--seeds", 1)
     assert float(table.splitlines()[-1].split()[1]) > 80
+
+
+def test_speed_compares_with_plain_open_clip(dataset, home):
+    figures = command(home).json("bench", "speed", dataset, "--limit", 8, "--quick")
+    assert figures["min_cosine"] > 0.99
+    assert figures["embed_ratio"] == pytest.approx(
+        figures["embedding"]["per_second"] / figures["embedding"]["plain_per_second"], rel=0.1
+    )

@@ -167,7 +167,7 @@ def test_a_bad_key_or_spent_quota_pauses_the_project(aicl, scene, fault, message
     assert message in report["stopped"]
     assert (report["spend"], report["requests"], len(scene.project.preannotations())) == (0, 0, TASKS)
     assert len(scene.asked) <= 8
-    assert aicl.log.count(f"Project {scene.project.id}, LMM paused") == 1
+    assert aicl.log.count(f"Project {scene.project.id}: LMM paused") == 1
     scene.server.respond = scene.rightly
     aicl("retry", scene.project.id)
     assert scene.project.accuracy(scene.labelled) >= 0.97

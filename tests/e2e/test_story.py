@@ -4,10 +4,13 @@ import csv
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from ml_backend.label_studio.client import LabelStudio
 from tests.support.users import Aicl, Project, choice, chosen, eventually
 
 
+@pytest.mark.reported("label-studio#5063", "label-studio#5654")
 def test_from_connecting_to_export(aicl, project, digits, tmp_path):
     aicl("connect", project.id, "--budget", 30)
     project.upload(digits[:200])
@@ -15,7 +18,9 @@ def test_from_connecting_to_export(aicl, project, digits, tmp_path):
     assert (status["embedding"]["done"], status["labelling"]["budget"], status["lmm"]) == (200, 30, None)
     held_by_browsers = project.predictions()
 
+    ranked = sorted(project.open_picks(), key=lambda task: held_by_browsers[task]["score"])
     labelled = project.label_picks(30)
+    assert list(labelled)[: len(ranked)] == ranked
     status = aicl.wait(project)
     assert status["preannotation"]["done"] == 170
     assert project.accuracy(labelled) > 0.8
@@ -31,6 +36,7 @@ def test_from_connecting_to_export(aicl, project, digits, tmp_path):
         **{task: (chosen(p), p["score"], "model") for task, p in predictions.items()},
     }
 
+    assert {row["model_version"] for row in aicl.exported(project).values()} == {"", "aicl/clip-dino/0"}
     assert {p["id"] for p in held_by_browsers.values()} <= {p["id"] for p in project.predictions().values()}
     later = project.upload(digits[200:230])
     aicl.wait(project)

@@ -1,28 +1,15 @@
 """Retraining, borrowing, zero-shot and data that changes."""
 
-from base64 import b64encode
 from statistics import mean
 
+import httpx
 import pytest
 from playwright.sync_api import expect
-from safetensors import safe_open
+from safetensors.numpy import load
 
-from label_config import template
-from tests.support.drawings import drawing
-from tests.support.users import DIGIT_CONFIG, Project, choice, chosen, eventually
-
-SHAPES = template("single_choice", ["square", "disc"]).replace("$aicl_evidence", "-")
-
-
-def import_shapes(project, seeds, labelled=False, dark=False):
-    names = ["square" if seed % 2 else "disc" for seed in seeds]
-    images = [
-        b64encode(drawing(seed, dark=dark, **{name: True})).decode() for seed, name in zip(seeds, names, strict=True)
-    ]
-    tasks = [{"data": {"image": f"data:image/png;base64,{image}", "hospital": str(dark)}} for image in images]
-    for task, name in zip(tasks, names, strict=True) if labelled else ():
-        task["annotations"] = [{"result": [choice(name)]}]
-    return project.import_tasks(tasks, names)
+from ml_backend.store import Store
+from tests.support.drawings import SHAPES, import_shapes
+from tests.support.users import DIGIT_CONFIG, Project, chosen, eventually
 
 
 @pytest.fixture
@@ -36,6 +23,7 @@ def shapes(aicl, manager):
     return project, labelled
 
 
+@pytest.mark.reported("label-studio#5910", "label-studio-ml-backend#99", "label-studio-ml-backend#97")
 def test_the_start_training_button_then_versions_and_rollback(aicl, manager, page, shapes):
     project, labelled = shapes
     manager("PATCH", f"/api/projects/{project.id}", {"title": "An ordinary edit"})
@@ -58,6 +46,12 @@ def test_the_start_training_button_then_versions_and_rollback(aicl, manager, pag
     import_shapes(project, range(56, 60))
     aicl.wait(project)
     assert project.accuracy(labelled) == 1
+    [shown] = project.next()["predictions"]
+    assert (bool(shown["result"]), shown["score"] > 0.5) == (True, True)
+
+    before = aicl.json("status", project.id)["jobs"]["train"]["finished"]
+    httpx.post(f"{aicl.url}/train", json={"project": f"{project.id}.0"}, auth=("aicl", aicl("secret").strip()))
+    assert aicl.wait(project)["jobs"]["train"]["finished"] == before + 1
 
     aicl("rollback", project.id)
     assert aicl.wait(project)["encoder_version"] is None
@@ -70,9 +64,8 @@ def test_the_start_training_button_then_versions_and_rollback(aicl, manager, pag
 def test_fine_tuning_blocks_embeds_later_imports_with_the_new_weights(aicl, shapes):
     project, labelled = shapes
     assert aicl.json("train", project.id, "--depth", "blocks")["accepted"]
-    [weights] = (aicl.home / "encoders").glob("blocks-*.safetensors")
-    with safe_open(weights, "numpy") as file:
-        assert {name.split(".")[3] for name in file.keys()} == {"10", "11"}  # noqa: SIM118
+    versions = Store(aicl.home / "aicl.sqlite3").versions
+    assert {name.split(".")[3] for name in load(versions.weights(versions.find(project.id, 1).key))} == {"10", "11"}
     import_shapes(project, range(60, 64))
     assert aicl.wait(project)["embedding"]["done"] == 60
     assert project.accuracy(labelled) == 1

@@ -1,9 +1,15 @@
 """Drawings whose right answers are known."""
 
 import random
+from base64 import b64encode
 from io import BytesIO
 
 from PIL import Image, ImageDraw
+
+from label_config import template
+from tests.support.users import choice
+
+SHAPES = template("single_choice", ["square", "disc"]).replace("$aicl_evidence", "-")
 
 
 def drawing(seed, square=False, disc=False, dark=False):
@@ -20,3 +26,14 @@ def drawing(seed, square=False, disc=False, dark=False):
     png = BytesIO()
     picture.save(png, "PNG")
     return png.getvalue()
+
+
+def import_shapes(project, seeds, labelled=False, dark=False):
+    names = ["square" if seed % 2 else "disc" for seed in seeds]
+    images = [
+        b64encode(drawing(seed, dark=dark, **{name: True})).decode() for seed, name in zip(seeds, names, strict=True)
+    ]
+    tasks = [{"data": {"image": f"data:image/png;base64,{image}", "hospital": str(dark)}} for image in images]
+    for task, name in zip(tasks, names, strict=True) if labelled else ():
+        task["annotations"] = [{"result": [choice(name)]}]
+    return project.import_tasks(tasks, names)

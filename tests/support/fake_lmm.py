@@ -100,6 +100,11 @@ class Gallery:
         return int(((self._sketches - self._sketch(file)) ** 2).sum(axis=1).argmin())
 
     @staticmethod
+    def is_reddish(file):
+        red, _, blue = Gallery._sketch(file).reshape(-1, 3).sum(axis=0)
+        return red - blue > 1500
+
+    @staticmethod
     def _sketch(file):
         return np.asarray(Image.open(BytesIO(file)).convert("RGB").resize((12, 12)), dtype=np.float32).ravel()
 

@@ -1,6 +1,8 @@
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection, HTTPException
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 
 @contextmanager
@@ -26,15 +28,29 @@ def http_server(respond):
             self.end_headers()
             self.wfile.write(body)
 
-        do_HEAD = do_POST = do_GET
+        do_HEAD = do_POST = do_PATCH = do_DELETE = do_GET
 
         def log_message(self, *_):
             pass
 
     class Server(ThreadingHTTPServer):
-        request_queue_size = 128
+        request_queue_size = 256
 
     with Server(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
+
+
+def passed_on(request, body, url):
+    """The reply of the server at `url` to the same request, for a test's own proxy."""
+    target = urlsplit(url)
+    with closing(HTTPConnection(target.netloc, timeout=300)) as connection:
+        try:
+            connection.request(request.command, url.removeprefix(f"http://{target.netloc}"), body, request.headers)
+            reply = connection.getresponse()
+            content = reply.read()
+        except (OSError, HTTPException):
+            return 502, {}, b""
+    framing = ("content-length", "transfer-encoding", "connection", "date", "server")
+    return reply.status, {name: value for name, value in reply.getheaders() if name.lower() not in framing}, content

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+from prometheus_client.parser import text_string_to_metric_families
 
 from aicl.selection import LEAST_LEAD
 from label_config import template
@@ -24,6 +25,7 @@ DIGIT_CONFIG = (
     + "".join(f'<Choice value="{digit}"/>' for digit in range(10))
     + "</Choices></View>"
 )
+SMALL_ENCODER = {"AICL_ENCODERS": "small=timm:resnet18.a1_in1k"}
 EVIDENCE_CONFIG = template("single_choice", list("0123456789"))
 
 
@@ -163,22 +165,24 @@ class Aicl:
             "COLUMNS": "200",
         }
         self.env = inherited | own | variables
-        self.process = None
+        self.user, self.executable, self.process = user, AICL, None
 
     @contextmanager
     def serving(self):
         self.home.mkdir(exist_ok=True)
-        with running([AICL, "serve", "--port", str(self.port)], self.env, self.port, self.home / "log") as self.process:
+        with running(
+            [self.executable, "serve", "--port", str(self.port)], self.env, self.port, self.home / "log"
+        ) as self.process:
             yield self
 
     def __call__(self, *arguments):
-        finished = self._run(arguments)
+        finished = self.run(*arguments)
         assert finished.returncode == 0, finished.stderr + self.log[-3000:]
         return finished.stdout
 
     def fails(self, *arguments):
         """The message of a command that must fail."""
-        finished = self._run(arguments)
+        finished = self.run(*arguments)
         assert finished.returncode == 1, finished.stdout + finished.stderr
         assert "Traceback" not in finished.stderr
         return finished.stderr
@@ -192,9 +196,17 @@ class Aicl:
     def exported(self, project):
         return {int(row["task_id"]): row for row in csv.DictReader(io.StringIO(self("export", project.id)))}
 
+    def metrics(self):
+        """Each sample's value, by its name and its labels' values."""
+        reply = httpx.get(f"{self.env.get('AICL_URL', self.url)}/metrics", auth=("aicl", self("secret").strip()))
+        samples = (sample for family in text_string_to_metric_families(reply.text) for sample in family.samples)
+        return {(sample.name, *sample.labels.values()): sample.value for sample in samples}
+
     @property
     def log(self):
         return (self.home / "log").read_text() if (self.home / "log").exists() else ""
 
-    def _run(self, arguments):
-        return subprocess.run([AICL, *map(str, arguments)], env=self.env, capture_output=True, text=True, timeout=3000)
+    def run(self, *arguments):
+        return subprocess.run(
+            [self.executable, *map(str, arguments)], env=self.env, capture_output=True, text=True, timeout=3000
+        )

@@ -48,8 +48,7 @@ def test_a_head_learns_to_look_past_the_domain_and_is_accepted(tmp_path):
     after = judge(Pool({"view": vectors} | view), [question_for(groups)], examples, trained, held)
     assert after.no_worse_than(before)
     assert after.nearest > before.nearest + 0.2
-    head.save(tmp_path / "head.safetensors")
-    loaded = Head.load(tmp_path / "head.safetensors").embed({"view": vectors})
+    loaded = Head.load(head.weights()).embed({"view": vectors})
     assert np.allclose(loaded[RETRAINED_VIEW], view[RETRAINED_VIEW], atol=1e-5)
 
 
@@ -90,10 +89,7 @@ def test_fine_tuning_changes_the_transformers_weights_and_they_load_again(depth,
     pairs = enumerate(zip(original.blocks, tower.blocks, strict=True))
     assert {n for n, (old, new) in pairs if not torch.equal(old.mlp.c_fc.weight, new.mlp.c_fc.weight)} == blocks
     assert torch.equal(original.model.conv1.weight, tower.model.conv1.weight) == (depth is Depth.BLOCKS)
-    tower.save(tmp_path / "tower.safetensors")
-    loaded = Encoder([Tower.load(CLIP, tmp_path / "tower.safetensors")], "cpu").embed(
-        [{224: image} for image in PIXELS]
-    )
+    loaded = Encoder([Tower.load(CLIP, tower.weights())], "cpu").embed([{224: image} for image in PIXELS])
     assert np.array_equal(loaded[RETRAINED_VIEW], view[RETRAINED_VIEW])
 
 

@@ -36,12 +36,13 @@ def lowest_cosine(these, those):
     return min((these[name] * those[name]).sum(axis=1).min() for name in these)
 
 
-def test_the_fast_path_agrees_with_full_precision_in_every_view():
+@pytest.mark.parametrize(("dtype", "least"), [(None, 0.995), (torch.float32, 0.9999)])
+def test_the_fast_path_agrees_with_full_precision_in_every_view(dtype, least):
     backbones = [Backbone(model) for model in DEFAULT.models]
     exact = in_full_precision(backbones)
-    fast = embedded(Encoder(backbones, "cpu"))
+    fast = embedded(Encoder(backbones, "cpu", dtype))
     assert len(fast) == 16
-    assert lowest_cosine(fast, exact) > 0.99
+    assert lowest_cosine(fast, exact) > least
     assert fast[CLIP][0] @ fast[CLIP][1] > fast[CLIP][0] @ fast[CLIP][3]
 
 
@@ -88,6 +89,19 @@ def test_running_out_of_gpu_memory_shrinks_the_batch():
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert encoder.batch_size < 128
     assert {len(view) for view in views.values()} == {128}
+
+
+def test_a_batch_that_does_not_fit_is_halved_until_it_does():
+    encoder = Encoder.load(EncoderSpec.parse("timm:resnet18.a1_in1k"), "cpu")
+    [whole] = embedded(encoder).values()
+
+    def fit_one(_model, inputs):
+        if len(inputs[0]) > 1:
+            raise torch.OutOfMemoryError
+
+    encoder.backbones[0].register_forward_pre_hook(fit_one)
+    [singly] = embedded(encoder).values()
+    assert (encoder.batch_size, np.allclose(singly, whole, atol=0.01)) == (1, True)
 
 
 def test_the_presets_name_published_weights():

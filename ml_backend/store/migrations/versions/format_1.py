@@ -39,6 +39,7 @@ def upgrade() -> None:
         sa.Column("revision", INTEGER, nullable=False),
         sa.Column("plan", sa.JSON()),
         sa.Column("sweep", sa.JSON()),
+        sa.Column("pending_import", sa.JSON()),
         sa.Column("preannotating", sa.Boolean(), nullable=False),
         sa.Column("encoder_version", INTEGER),
         sa.Column("report", sa.JSON()),

@@ -1,0 +1,101 @@
+import gzip
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from sqlalchemy import MetaData, inspect
+
+from aicl.cci.networks import Head
+from aicl.errors import AiclError
+from aicl.pool import RETRAINED_VIEW
+from ml_backend.environment import Environment
+from ml_backend.insights import Insights
+from ml_backend.jobs.consultation import Consultation
+from ml_backend.jobs.picks import Plan
+from ml_backend.jobs.sweep import Sweep
+from ml_backend.jobs.workshop import Workshop
+from ml_backend.store import formats
+from ml_backend.store.engine import open_engine
+from ml_backend.store.formats import latest_format, migrate, require_latest
+from ml_backend.store.schema import Base
+from ml_backend.training import versions
+from ml_backend.web.api import current_status
+from tests.support.store_sample import SAMPLES, VARIABLES
+
+
+def copy_rows(sample, location, number):
+    """Into PostgreSQL, as that format has it there."""
+    source, target, tables = open_engine(sample), open_engine(location), MetaData()
+    migrate(target, number)
+    tables.reflect(source)
+    with source.connect() as old, target.begin() as new:
+        for table in (table for table in tables.sorted_tables if table.name != "alembic_version"):
+            for row in old.execute(table.select()).mappings():
+                new.execute(table.insert().values({name: value for name, value in row.items() if value is not None}))
+
+
+@pytest.mark.parametrize("number", range(1, latest_format() + 1))
+def test_a_store_of_each_format_opens_whole(number, location, tmp_path, monkeypatch):
+    facts, sample = json.loads((SAMPLES / f"format_{number}.json").read_text()), tmp_path / "aicl.sqlite3"
+    sample.write_bytes(gzip.decompress((SAMPLES / f"format_{number}.sqlite3.gz").read_bytes()))
+    if not isinstance(location, Path):
+        copy_rows(sample, location, number)
+        monkeypatch.setenv("AICL_DATABASE_URL", location)
+    for name, value in {"AICL_HOME": str(tmp_path), "LABEL_STUDIO_API_KEY": "unused", **VARIABLES}.items():
+        monkeypatch.setenv(name, value)
+    workshop = Workshop(Environment.read(), "test")
+    store = workshop.store
+    migrate(store.engine)
+
+    state = workshop.state(1)
+    assert not state.embedding
+    truth = {int(task): {"label": (label,)} for task, label in facts["truth"].items()}
+    assert {task.id: task.labels or task.predicted for task in state.tasks} == truth
+    assert {task: state.vote.predictions.labels(row) for task, row in state.row_of.items()} == truth
+    assert len(Consultation(workshop, state, workshop.lmm).answers) == facts["answers"] > 0
+    assert len(state.audits.certified()) == facts["certified"] > 0
+    assert current_status(store, 1).lmm.spend == pytest.approx(facts["spend"])
+    assert (Plan(**state.setup.project.plan).tasks, Sweep(**state.setup.project.sweep).next_task) == ([], None)
+    assert len(Insights(**store.insights.report(1)).classes) == 2
+
+    digests, (base, retrained) = [task.digest for task in state.tasks], state.setup.encoder_keys
+    again = Head.load(store.versions.weights(retrained)).embed(store.embeddings.views(base, digests))
+    assert np.allclose(again[RETRAINED_VIEW], store.embeddings.views(retrained, digests)[RETRAINED_VIEW], atol=0.02)
+    assert versions(workshop, 1).in_use == 1
+
+
+def test_the_migrations_give_the_schema(location):
+    engine = open_engine(location)
+    with pytest.raises(AiclError, match="Start `aicl serve`"):
+        require_latest(engine)
+    for _ in range(2):
+        migrate(engine)
+    require_latest(engine)
+    with engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+
+
+def test_a_migration_that_is_cut_off_leaves_nothing_behind(location, monkeypatch):
+    upgrade, engine = formats.command.upgrade, open_engine(location)
+    monkeypatch.setattr(formats.command, "upgrade", lambda *arguments: upgrade(*arguments) or 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        migrate(engine)
+    assert inspect(engine).get_table_names() == []
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("UPDATE alembic_version SET version_num = '999'", "a later version wrote"),
+        ("DROP TABLE alembic_version", "no format"),
+    ],
+)
+def test_a_later_or_foreign_store_is_refused(location, change, cause):
+    migrate(engine := open_engine(location))
+    with engine.begin() as connection:
+        connection.exec_driver_sql(change)
+    with pytest.raises(AiclError, match=cause):
+        migrate(engine)
