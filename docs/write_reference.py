@@ -1,8 +1,9 @@
 """Writes docs/reference.md from the settings models and the commands. `make reference` runs it."""
 
 from collections.abc import Iterator
+from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import typer
 from pydantic import BaseModel
@@ -62,7 +63,9 @@ def _commands(group: Any, prefix: str) -> Iterator[str]:
 
 
 def _spelling(option: Any) -> str:
-    choices = getattr(option.type, "choices", ())
+    kind = option.type_descriptor.annotation
+    kind = next(iter(get_args(kind)), kind)
+    choices = list(kind) if isinstance(kind, type) and issubclass(kind, StrEnum) else []
     names = ", ".join(f"`{name}`" for name in [*option.opts, *option.secondary_opts])
     return f"{names} ({', '.join(choices)})" if choices else names
 

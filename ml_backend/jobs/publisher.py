@@ -41,7 +41,7 @@ class Publisher:
         if pending and time.time() < pending["until"] and any(write.task.id == pending["task"] for write in new):
             raise NotYet
         if len(new) >= FEWEST_FOR_BULK + size // TASKS_PER_SINGLE_WRITE:
-            first = FRONT if len(new) > 2 * FRONT else len(new)
+            first = FRONT if len(new) > 2 * FRONT > 2 * self._remote["total_predictions_number"] else len(new)
             parts = [new[:first], *chunks(new[first:], max(BULK_SIZE, size // MOST_BULK_IMPORTS))]
             yield from (Step(partial(self._import, part), len(part)) for part in parts)
         else:

@@ -51,7 +51,9 @@ def read_verdict(task: Json, config: LabellingConfig) -> Verdict:
     if not labels:
         return Verdict(skipped=skipped, closed=closed)
     ours = {p["id"]: p["result"] for p in task["predictions"] if p["model_version"] == MODEL_VERSION}
-    anchored = all(ours.get(one["parent_prediction"]) or any(map(_is_ours, result_items(one["result"]))) for one in by_people)
+    anchored = all(
+        ours.get(one["parent_prediction"]) or any(map(_is_ours, result_items(one["result"]))) for one in by_people
+    )
     return Verdict(
         labels,
         Source.REVIEWED if anchored else Source.EXPERT,

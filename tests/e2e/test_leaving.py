@@ -103,7 +103,7 @@ def test_where_the_order_is_ignored_a_ranked_tab_serves_the_picks(aicl, manager,
 
     manager("PATCH", f"/api/projects/{project.id}", {"sampling": "Sequential sampling"})
     assert "picks are not served first" in aicl.wait(project)["disorder"]
-    assert 'in the tab "Picks first"' in aicl("status", project.id)
+    assert 'in the tab "Picks first"' in " ".join(aicl("status", project.id).split())
     page.goto(f"/projects/{project.id}/data")
     expect(page.get_by_text("Default", exact=True)).to_be_visible()
     page.get_by_text("Picks first").click()

@@ -182,8 +182,8 @@ def labels_of_one_worker(deployment, digits):
     eventually(lambda: "No worker takes gpu work" in aicl("status", scene.project.id))
     with deployment.worker("gpu", "gpu-worker"):
         eventually(lambda: "No worker takes lmm work" in aicl("status", scene.project.id))
+        eventually(lambda: aicl.json("status", scene.project.id)["embedding"]["done"] == TASKS)
         assert (scene.fetched, scene.asked) == (Counter(range(TASKS)), {})
-        aicl("train", scene.project.id, "--cancel")
     with deployment.worker("lmm", "worker", "--only", "lmm"):
         return scene.labels()
 

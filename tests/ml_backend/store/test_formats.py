@@ -28,12 +28,13 @@ from tests.support.store_sample import SAMPLES, VARIABLES
 
 def copy_rows(sample, location, number):
     """Into PostgreSQL, as that format has it there."""
-    source, target, tables = open_engine(sample), open_engine(location), MetaData()
+    source, target, theirs, ours = open_engine(sample), open_engine(location), MetaData(), MetaData()
     migrate(target, number)
-    tables.reflect(source)
+    theirs.reflect(source)
+    ours.reflect(target)
     with source.connect() as old, target.begin() as new:
-        for table in (table for table in tables.sorted_tables if table.name != "alembic_version"):
-            for row in old.execute(table.select()).mappings():
+        for table in (table for table in ours.sorted_tables if table.name != "alembic_version"):
+            for row in old.execute(theirs.tables[table.name].select()).mappings():
                 new.execute(table.insert().values({name: value for name, value in row.items() if value is not None}))
 
 
