@@ -73,13 +73,13 @@ class Doctor:
         return f"Label Studio {LabelStudio(url, '').version()} at {url}"
 
     def _token(self) -> str:
-        return f"It is that of {self._label_studio.check_access()['email']}."
+        return f"It belongs to {self._label_studio.check_access()['email']}."
 
     def _running_backend(self) -> str:
         statuses = self._backend.call("GET", "/")
         if troubles := [trouble for status in statuses for trouble in status["errors"] + status["unstaffed"]]:
             raise AiclError(troubles[0])
-        return f"At {self._backend.url}, with {len(statuses)} connected projects"
+        return f"It answers at {self._backend.url}."
 
     def _address_guard(self) -> str:
         self._label_studio.check_address_guard(self._backend.url)
@@ -133,7 +133,7 @@ class Doctor:
                 f"storage, and run `aicl retry {project_id}`."
             ) from None
         caveat = "" if browsers_show(content) else ", though most browsers cannot show its format"
-        return f"That of task {task_id} can be fetched and read{caveat}."
+        return f"The image of task {task_id} can be fetched and read{caveat}."
 
     def _device(self) -> str:
         from aicl.encoders.encoder import Encoder

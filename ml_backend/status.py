@@ -212,6 +212,8 @@ class Status(BaseModel):
     @property
     def next_step(self) -> str:
         labelling, press = self.labelling, 'Have an expert press "Label All Tasks" in Label Studio'
+        if self.disorder:
+            press = 'Have an expert open the tab "Picks first" in Label Studio'
         if not self.connected:
             return f"The project is no longer connected. Run `aicl connect {self.project}`."
         if self.errors or self.unstaffed:

@@ -30,6 +30,8 @@ progress_console = Console(stderr=True)
 
 DATASET = typer.Argument(exists=True, help="A folder of class folders, or a folder with labels.csv, or a CSV.")
 EncoderName = Annotated[str, typer.Option(help="A preset, or open_clip:ARCHITECTURE/WEIGHTS, or timm:NAME.")]
+Seeds = Annotated[int, typer.Option(min=1, help="Runs to average over.")]
+Budget = Annotated[int, typer.Option(min=1, help="Expert labels.")]
 Limit = Annotated[int | None, typer.Option(min=2, help="Use only this many rows, from the top.")]
 
 
@@ -37,7 +39,7 @@ Limit = Annotated[int | None, typer.Option(min=2, help="Use only this many rows,
 def accuracy(
     datasets: Annotated[list[Path], DATASET],
     budget: Annotated[list[int], typer.Option(min=1, help="Expert labels; repeat it to compare budgets.")] = [20, 70],  # noqa: B006
-    seeds: Annotated[int, typer.Option(min=1)] = 5,
+    seeds: Seeds = 5,
     encoder: Annotated[list[str], typer.Option(help="Repeat it to compare encoders.")] = ["clip-dino"],  # noqa: B006
     limit: Limit = None,
     skip: Annotated[int, typer.Option(min=0, help="Leave out this many rows from the top first.")] = 0,
@@ -96,11 +98,11 @@ def accuracy(
 @app.command()
 def audit(
     datasets: Annotated[list[Path], DATASET],
-    budget: Annotated[int, typer.Option(min=1)] = 100,
-    error: Annotated[float, typer.Option(min=0.001, max=0.5)] = 0.05,
-    confidence: Annotated[float, typer.Option(min=0.5, max=0.9999)] = 0.95,
-    max_labels: Annotated[int | None, typer.Option(min=1)] = None,
-    seeds: Annotated[int, typer.Option(min=1)] = 5,
+    budget: Budget = 100,
+    error: Annotated[float, typer.Option(min=0.001, max=0.5, help="The most that may be wrong.")] = 0.05,
+    confidence: Annotated[float, typer.Option(min=0.5, max=0.9999, help="The chance that the bound holds.")] = 0.95,
+    max_labels: Annotated[int | None, typer.Option(min=1, help="The size of an audit.")] = None,
+    seeds: Seeds = 5,
     audits: Annotated[int, typer.Option(min=1, help="For each seed.")] = 100,
     encoder: EncoderName = "clip-dino",
     limit: Limit = None,
@@ -123,7 +125,7 @@ def audit(
 def shift(
     dataset: Annotated[Path, DATASET],
     encoder: EncoderName = "clip",
-    depth: Depth = Depth.HEAD,
+    depth: Annotated[Depth, typer.Option(help="What is retrained.")] = Depth.HEAD,
     domain: Annotated[str | None, typer.Option(help="Leave out only this one.")] = None,
     limit: Limit = None,
     as_json: AsJson = False,
@@ -142,8 +144,8 @@ def shift(
 @app.command()
 def stream(
     dataset: Annotated[Path, DATASET],
-    budget: Annotated[int, typer.Option(min=1)] = 70,
-    seeds: Annotated[int, typer.Option(min=1)] = 5,
+    budget: Budget = 70,
+    seeds: Seeds = 5,
     encoder: EncoderName = "clip-dino",
     limit: Limit = None,
     as_json: AsJson = False,

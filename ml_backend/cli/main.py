@@ -1,3 +1,4 @@
+import io
 import json
 import sys
 from typing import Annotated, Any
@@ -117,6 +118,8 @@ app.add_typer(bench.app, name="bench")
 
 
 def run() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (AiclError, OSError) as error:

@@ -20,7 +20,7 @@ OUTCOME_STYLES = {"ok": "green", "failed": "bold red", "skipped": "dim"}
 
 @app.command()
 def serve(
-    port: Annotated[int, typer.Option(min=0, max=65535)] = DEFAULT_PORT,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")] = DEFAULT_PORT,
     host: Annotated[str, typer.Option(help="0.0.0.0 listens on every network.")] = "127.0.0.1",
     leave: Annotated[list[Work] | None, typer.Option(help="Leave this work to `aicl worker`; repeatable.")] = None,
 ) -> None:

@@ -21,7 +21,7 @@ MOST_FINDINGS = 5
 def certify(
     project_id: ProjectId,
     error: Annotated[str, typer.Option(metavar="SHARE", help="The most that may be wrong.")] = "5%",
-    confidence: Annotated[str, typer.Option(metavar="SHARE")] = "95%",
+    confidence: Annotated[str, typer.Option(metavar="SHARE", help="The chance that the bound holds.")] = "95%",
     max_labels: Annotated[int | None, typer.Option(help="The audit's size. Default: what suits the bound.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what the audit would take.")] = False,
     cancel: Annotated[bool, typer.Option("--cancel", help="Stop the audit that is under way.")] = False,

@@ -34,12 +34,21 @@ def export(
     folders: Annotated[
         bool, typer.Option("--folders", help="Make --output a folder of images for each class.")
     ] = False,
-    min_score: Annotated[str | None, typer.Option(metavar="SCORE", help="People's labels score 1.")] = None,
-    max_score: Annotated[str | None, typer.Option(metavar="SCORE")] = None,
+    min_score: Annotated[
+        str | None, typer.Option(metavar="SCORE", help="Only labels that score at least this; people's score 1.")
+    ] = None,
+    max_score: Annotated[str | None, typer.Option(metavar="SCORE", help="Only labels that score at most this.")] = None,
     source: Annotated[
         list[str] | None, typer.Option(help="expert, reviewed, model or none. Repeat it for several.")
     ] = None,
-    certified: Annotated[bool | None, typer.Option("--certified/--uncertified", show_default=False)] = None,
+    certified: Annotated[
+        bool | None,
+        typer.Option(
+            "--certified/--uncertified",
+            help="Only those that an audit has certified, or the others.",
+            show_default=False,
+        ),
+    ] = None,
 ) -> None:
     """Write each task's label, score and source, with its data."""
     kind = "zip" if folders else output.suffix.lower().lstrip(".") if output else "csv"

@@ -74,7 +74,7 @@ def _notes(services: Services, state: State) -> Iterator[str]:
     if hidden := sum(not task.showable for task in state.tasks):
         outcome = "They are pre-annotated, but never picked." if state.unseen else "Experts need a viewer that does."
         yield (
-            f"{hidden:,} images are TIFF or DICOM, which most browsers do not show. {outcome} "
+            f"Most browsers do not show TIFF or DICOM images, and the project has {hidden:,}. {outcome} "
             "To label them in Label Studio, import them as PNG."
         )
     if unknown := setup.settings.descriptions.keys() - {name for q in state.questions for name in q.classes}:

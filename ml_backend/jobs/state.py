@@ -24,10 +24,8 @@ class State:
     def __init__(self, store: Store, setup: Setup, previous: "State | None" = None) -> None:
         """`previous` lends its pool and its vote if they still hold."""
         self.setup, self._store = setup, store
-        self._in_scope = store.tasks.rows(setup.scope)
-        self._images = (setup.encoder_keys, [None if task.error else task.digest or "" for task in self._in_scope])
-        images_left = False
-        if previous is None or previous.embedding or previous._images != self._images:
+        self._in_scope, images_left = store.tasks.rows(setup.scope), False
+        if not (previous and self._has_the_images_of(previous)):
             images_left = any(store.tasks.unembedded(setup.scope, key, limit=1) for key in setup.encoder_keys)
             # Read again: if nothing was left to embed just now, these rows are complete.
             self._in_scope = store.tasks.rows(setup.scope)
@@ -142,6 +140,12 @@ class State:
     def latest_vote(self) -> Vote | None:
         """The last vote that was worked out on this pool, if any was needed."""
         return vars(self).get("vote", self._previous_vote)
+
+    def _has_the_images_of(self, previous: "State") -> bool:
+        """If so, and those were all embedded, the store need not be asked, which is slow in a large project."""
+        ours, theirs = ([task.digest for task in state._in_scope if not task.error] for state in (self, previous))
+        same_encoders = previous.setup.encoder_keys == self.setup.encoder_keys
+        return not previous.embedding and same_encoders and ours == theirs and None not in ours
 
     def _translated(self, labels: dict[str, Label]) -> Iterator[tuple[str, Label]]:
         """Another project's labels for our questions, matched by the control's name unless each has just one."""

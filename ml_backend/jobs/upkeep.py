@@ -1,11 +1,14 @@
 """What a worker does by the clock."""
 
 import logging
+import threading
 import time
+from contextlib import suppress
 
 from aicl.errors import AiclError
 from ml_backend.jobs.workshop import Workshop
 from ml_backend.lanes import Lane
+from ml_backend.store.engine import StoreUnavailable
 from ml_backend.store.schema import Project
 
 log = logging.getLogger(__name__)
@@ -38,7 +41,8 @@ class Upkeep:
                 if tidying or self._needs_a_look(project):
                     self._store.jobs.wake(project.id, Lane.SYNC)
             if tidying:
-                self._store.deletions.unused()
+                # Apart, since in a large store it could make this worker seem silent.
+                threading.Thread(target=self._tidy, daemon=True).start()
 
     def _retire_the_silent(self) -> None:
         """Silence is counted in this worker's own beats, so a pause of the database condemns nobody."""
@@ -50,6 +54,10 @@ class Upkeep:
                 log.warning("The worker %s has gone silent; others take over its work", worker.name)
                 self._store.workers.retire(worker.name)
         self._heard = heard
+
+    def _tidy(self) -> None:
+        with suppress(StoreUnavailable):
+            self._store.deletions.unused()
 
     def _retry(self, project: Project) -> None:
         if project.lmm_resume_at and project.lmm_resume_at <= time.time():

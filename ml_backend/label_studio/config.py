@@ -130,9 +130,11 @@ def result_items(result: object) -> list[Json]:
 
 
 def field_value(data: Any, field: str) -> Any:
-    """A field of a task's data, in which dots lead into nested objects."""
+    """A field of a task's data, in which dots lead into nested objects. A table's heading may be in any case."""
     if field in data:
         return data[field]
+    if headings := [name for name in data if name.strip().casefold() == field.casefold()]:
+        return data[headings[0]]
     for key in field.split("."):
         data = data.get(key) if isinstance(data, dict) else None
     return data

@@ -31,7 +31,7 @@ class StoredText(TypeDecorator[str]):
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: object) -> str | None:
-        return value and value.replace("\0", "?").encode(errors="replace").decode()
+        return value and value.replace("\0", "").encode(errors="replace").decode()
 
 
 class Base(DeclarativeBase):

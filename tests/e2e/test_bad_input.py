@@ -78,7 +78,8 @@ def test_unreadable_images_take_no_slot_and_stop_nothing(aicl, manager, project,
     bad += project.import_tasks([{"image": "/data/upload/0/gone.png"}, {"image": "file:///picture.png"}])
     embedding = aicl.wait(project)["embedding"]
     assert (embedding["done"], [failure["task"] for failure in embedding["failures"]]) == (14, sorted(bad))
-    shown = aicl("status", project.id)
+    manager("PATCH", f"/api/projects/{project.id}", {"title": "Größe"})
+    shown = Aicl(aicl.home, manager, PYTHONIOENCODING="ascii")("wait", project.id)
     for cause in ("not an image in a supported format", "damaged", "answered 500", "file: are not supported"):
         assert cause in shown
 

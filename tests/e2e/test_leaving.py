@@ -109,7 +109,7 @@ def test_where_the_order_is_ignored_a_ranked_tab_serves_the_picks(aicl, manager,
     page.get_by_text("Picks first").click()
     page.get_by_role("button", name="Toggle open").click()
     with page.expect_response(lambda reply: "next_task" in reply.url) as served:
-        page.get_by_role("button", name="Label Tasks As Displayed").click()
+        page.get_by_text("Label Tasks As Displayed").click()
     assert served.value.json()["id"] == min(project.open_picks(), key=lambda task: project.predictions()[task]["score"])
 
     aicl("disconnect", project.id)

@@ -58,7 +58,7 @@ def test_tiff_and_dicom_are_preannotated_with_a_warning_and_take_no_experts_slot
     *hidden, damaged = project.import_tasks([{"image": address} for address in addresses], list("0123"))
     aicl("connect", project.id, "--budget", 18)
     status = aicl.wait(project)
-    assert "4 images are TIFF or DICOM, which most browsers do not show" in status["notes"][0]
+    assert "do not show TIFF or DICOM images, and the project has 4" in status["notes"][0]
     assert "damaged" in causes(status)[damaged]
 
     assert project.label_picks(8).keys() | project.label_picks(6, pace=0.5).keys() == set(visible)

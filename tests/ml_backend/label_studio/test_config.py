@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from aicl.errors import AiclError
 from label_config import template
-from ml_backend.label_studio.config import LabellingConfig
+from ml_backend.label_studio.config import LabellingConfig, field_value
 from ml_backend.project_settings import ProjectSettings
 
 TWO = '<Choice value="a"/><Choice value="b"/>'
@@ -72,3 +72,8 @@ def test_any_class_names_survive_the_template_and_a_result(classes):
     assert config.questions[0].classes == tuple(classes)
     assert config.shows_evidence
     assert config.read(config.result({"label": (classes[-1],)})) == {"label": (classes[-1],)}
+
+
+@pytest.mark.parametrize("heading", ["hospital", "Hospital", " HOSPITAL "])
+def test_a_fields_heading_as_a_spreadsheet_has_it(heading):
+    assert field_value({"image": "a.png", heading: "St Mary"}, "hospital") == "St Mary"

@@ -122,7 +122,7 @@ def test_remembered_rows_follow_any_writes_of_another_process(store, location):
 
 def test_text_that_a_database_would_refuse(store):
     add_tasks(store, 1, {2**40: A}, text="a\0b\ud83dé")
-    assert [(row.id, row.text) for row in store.tasks.rows(Scope(1))] == [(2**40, "a?b?é")]
+    assert [(row.id, row.text) for row in store.tasks.rows(Scope(1))] == [(2**40, "ab?é")]
 
 
 def test_weights_come_back_whole(store, monkeypatch):
