@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,7 +15,8 @@ from aicl.encoders.presets import EncoderSpec
 from aicl.errors import UnreadableImage
 from aicl.images import decode
 from aicl.pool import TEXT_VIEW
-from aicl.questions import Floats
+from aicl.questions import Floats, Question
+from aicl.zero_shot import class_captions, zero_shot
 
 FILES_AT_ONCE = 64
 
@@ -39,6 +40,11 @@ class FileEmbedder:
         return self._cached(f"{self.spec.text_key} {wanted}", lambda: {TEXT_VIEW: self._text_encoder.embed(wanted)})[
             TEXT_VIEW
         ][places]
+
+    def guesses(self, question: Question, views: Mapping[str, Floats]) -> dict[Question, Floats]:
+        """The zero-shot start for a `Vote`; empty if the encoder cannot compare text with images."""
+        model = self.spec.language_model
+        return {question: zero_shot(question, views[model], self.texts(class_captions(question)))} if model else {}
 
     @cached_property
     def _text_encoder(self) -> TextEncoder:

@@ -12,7 +12,6 @@ from aicl.pool import Pool
 from aicl.questions import Label, Question
 from aicl.selection import LEAST_LEAD, Picker
 from aicl.vote import Vote
-from aicl.zero_shot import class_captions, zero_shot
 
 
 class Prediction(NamedTuple):
@@ -32,22 +31,23 @@ class Labeller:
             raise AiclError(f"{folder} holds no images.")
         if isinstance(classes, str) or len(set(classes)) < 2:
             raise AiclError("Give a list of at least two classes.")
-        self._question, spec = Question("label", tuple(dict.fromkeys(classes))), EncoderSpec.parse(encoder)
-        embedder = FileEmbedder(spec, cache=Path(cache) if cache else None)
+        self._question = Question("label", tuple(dict.fromkeys(classes)))
+        embedder = FileEmbedder(EncoderSpec.parse(encoder), cache=Path(cache) if cache else None)
         views = embedder.images(self.files)
         self._pool, self._rows = Pool(views), {file.resolve(): row for row, file in enumerate(self.files)}
         self._examples: dict[int, dict[str, Label]] = {}
-        self._guesses = {}
-        if spec.language_model:
-            captions = embedder.texts(class_captions(self._question))
-            self._guesses[self._question] = zero_shot(self._question, views[spec.language_model], captions)
+        self._guesses = embedder.guesses(self._question, views)
 
     def picks(self, budget: int) -> Iterator[Path]:
-        """The images worth an expert's time, until `budget` are labelled. One that is left unlabelled is replaced."""
-        unseen = set(range(len(self.files)))
-        while queue := Picker(budget).top_up(self._vote(), [], len(self._examples), LEAST_LEAD, unseen):
-            unseen -= set(queue)
-            yield from (self.files[row] for row in queue)
+        """The images worth an expert's time: as many as the budget has left. Labels given meanwhile guide the rest."""
+        picker, queue = Picker(budget), list[int]()
+        while True:
+            waiting = [row for row in queue if row not in self._examples]
+            lead, rows = len(waiting) + LEAST_LEAD, range(len(self.files))
+            queue = picker.top_up(self._vote(), waiting, len(self._examples), lead, rows)
+            if len(queue) <= len(waiting):
+                return
+            yield from (self.files[row] for row in queue[len(waiting) :])
 
     def label(self, file: Path | str, label: str) -> None:
         """Any of the images, picked or not."""

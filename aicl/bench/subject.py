@@ -15,7 +15,6 @@ from aicl.encoders.backbone import square_pixels
 from aicl.folder import FileEmbedder, read_picture
 from aicl.pool import TEXT_VIEW
 from aicl.questions import Floats, Labels, Question
-from aicl.zero_shot import class_captions, zero_shot
 
 
 @dataclass(frozen=True)
@@ -23,16 +22,13 @@ class Subject:
     dataset: Dataset
     embedder: FileEmbedder
     views: dict[str, Floats]
-    captions: Floats | None
-    """The class names' vectors, if the encoder can compare text with images."""
 
     @classmethod
     def embed(cls, dataset: Dataset, embedder: FileEmbedder, progress: Callable[[int], None] = lambda _: None) -> Self:
         views = embedder.images([row.image for row in dataset.rows], progress)
         if any(row.text for row in dataset.rows):
             views[TEXT_VIEW] = embedder.texts([row.text for row in dataset.rows])
-        captions = embedder.texts(class_captions(dataset.question)) if embedder.spec.language_model else None
-        return cls(dataset, embedder, views, captions)
+        return cls(dataset, embedder, views)
 
     def __len__(self) -> int:
         return len(self.dataset.rows)
@@ -44,12 +40,7 @@ class Subject:
 
     @cached_property
     def zero_shot(self) -> dict[Question, Floats]:
-        question, model = self.dataset.question, self.embedder.spec.language_model
-        return (
-            {question: zero_shot(question, self.views[model], self.captions)}
-            if model and self.captions is not None
-            else {}
-        )
+        return self.embedder.guesses(self.dataset.question, self.views)
 
     def reordered(self, rows: Sequence[int]) -> "Subject":
         dataset = replace(self.dataset, rows=tuple(self.dataset.rows[row] for row in rows))

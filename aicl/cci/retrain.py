@@ -1,7 +1,6 @@
 """Retraining at any depth, behind one call."""
 
 from collections.abc import Callable, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,5 +48,4 @@ def retrain(
     tower.thaw(recipe.last_blocks)
     pixels = torch.stack(material.pixels(tower.side))
     train(tower, pixels[np.array(rows)], lesson, recipe, hardware, progress)
-    # An encoder converts its model to half precision, and the full weights are the ones to keep.
-    return tower, Encoder([deepcopy(tower)], device).embed([{tower.side: image} for image in pixels])
+    return tower, Encoder([tower], device).embed([{tower.side: image} for image in pixels])
