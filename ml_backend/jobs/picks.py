@@ -10,6 +10,7 @@ from ml_backend.jobs.state import State
 
 LEAD_PER_ANNOTATOR, MOST_LEAD = 3, 60
 TASKS_PER_EXTRA_LEAD = 10_000
+SPARES_PER_ANNOTATOR, MOST_SPARES = 20, 200
 
 
 class Plan(BaseModel):
@@ -22,9 +23,13 @@ class Plan(BaseModel):
 
 def lead_for(state: State) -> int:
     """How many picks to keep ahead. More would be chosen with fewer labels known; fewer could run out."""
-    annotators = len({task.annotator for task in state.tasks if task.annotator})
-    lead = LEAD_PER_ANNOTATOR * (annotators + 1) + len(state.tasks) // TASKS_PER_EXTRA_LEAD
+    lead = LEAD_PER_ANNOTATOR * (state.annotators + 1) + len(state.tasks) // TASKS_PER_EXTRA_LEAD
     return min(max(lead, LEAST_LEAD), MOST_LEAD)
+
+
+def spares_for(state: State) -> int:
+    """Enough to keep the annotators going through a restart of the backend. Each is rewritten as labels come in."""
+    return min(SPARES_PER_ANNOTATOR * max(state.annotators, 2), MOST_SPARES)
 
 
 def next_plan(state: State, shift: Shift) -> Plan:

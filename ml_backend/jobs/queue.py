@@ -19,8 +19,6 @@ from ml_backend.audits import Frozen
 from ml_backend.store.tasks import TaskRow
 
 PICK_STEP, PICK_CEILING, SPARE_SCORE, LOWEST_SCORE, LAST_SCORE = 1e-7, 0.01, 0.015, 0.02, 1.0
-# They keep annotators going, and within the budget, through a short outage of the backend.
-SPARES = 20
 # This many tasks at the head of the queue are always current, and have evidence.
 FRONT = 1000
 # Every new label moves every score a little, and each change costs Label Studio a request.
@@ -41,6 +39,11 @@ def is_preannotated(task: TaskRow) -> bool:
     return bool(task.predicted) and not task.labels
 
 
+def blank_tasks(tasks: Sequence[TaskRow]) -> list[TaskRow]:
+    """Those that the queue would serve with an empty prediction."""
+    return [t for t in tasks if t.prediction_id is not None and not (t.predicted or t.closed or t.error)]
+
+
 def pick_writes(picks: Sequence[TaskRow], shown: int) -> Iterator[Write]:
     """Put the first `shown` picks in the queue, behind those that are there."""
     score = max((task.score or 0 for task in picks if is_pick(task)), default=0)
@@ -56,6 +59,7 @@ def other_writes(
     predictions: Predictions | None,
     everything: bool,
     frozen: Mapping[int, Frozen],
+    spares_wanted: int = 0,
 ) -> list[Write]:
     """For unlabelled tasks that are not picks, in the order that they will be served.
 
@@ -66,7 +70,7 @@ def other_writes(
     for task in others:
         row = row_of.get(task.id)
         if task.prediction_id is None:
-            wanted_as_spare = spares < SPARES and not (task.skipped or task.closed)
+            wanted_as_spare = spares < spares_wanted and not (task.skipped or task.closed)
             if row is None or not (wanted_as_spare or (everything and predictions)):
                 continue
             spares += wanted_as_spare

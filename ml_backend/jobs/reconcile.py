@@ -10,9 +10,9 @@ from aicl.shift import Shift
 from ml_backend.jobs.consultation import Consultation
 from ml_backend.jobs.evidence import Evidence
 from ml_backend.jobs.order import offer_ranked_tab, take_over_order, why_order_fails
-from ml_backend.jobs.picks import lead_for, next_plan, shift_in
+from ml_backend.jobs.picks import lead_for, next_plan, shift_in, spares_for
 from ml_backend.jobs.publisher import Publisher, Step
-from ml_backend.jobs.queue import SPARES, other_writes, pick_writes
+from ml_backend.jobs.queue import Write, blank_tasks, other_writes, pick_writes
 from ml_backend.jobs.report import add_time_left, describe
 from ml_backend.jobs.state import State
 from ml_backend.jobs.sweep import Sweep
@@ -37,6 +37,7 @@ class Reconciliation:
         self._consultation: Consultation | None = None
         self._asking = False
         self._picks_shown = max(lead_for(state), FEWEST_SHOWN_PICKS)
+        self._spares = spares_for(state)
 
     def run(self) -> bool:
         """Returns whether the project has caught up, bar the evidence of tasks far down the queue."""
@@ -72,18 +73,15 @@ class Reconciliation:
         state, consultation = self._state, self._consultation
         if state.snapshot is None:
             return 0
-        # Near the end of the budget the spares are filled in, lest they be labelled blank beyond it.
-        nearly_spent = state.labelled + min(len(picks), self._picks_shown) + SPARES > state.budget
-        predictions = self._predictions() if everything or nearly_spent else None
-        passed = {task.id for task in [*picks, *state.audits.to_label()]} | (set() if everything else state.unseen)
-        others = [task for task in state.tasks if not task.labels and task.id not in passed]
+        others = [task for task in self._others(picks) if everything or task.id not in state.unseen]
+        predictions = self._predictions() if everything or self._could_overspend(picks, others) else None
 
         sweep = Sweep.due(state, consultation.order.setup if consultation else None)
         answered = (
             t.id for row in (consultation.answers if consultation else ()) for t in state.open_tasks.get(row, ())
         )
         now, later = sweep.divide(others, {*answered, *state.frozen})
-        urgent = other_writes(now, state.row_of, predictions, everything, state.frozen)
+        urgent = other_writes(now, state.row_of, predictions, everything, state.frozen, self._spares)
         swept = sorted(other_writes(later, state.row_of, predictions, everything, {}), key=lambda write: write.task.id)
         left = self._take_in_turn([*self._publisher.steps(urgent), *self._publisher.steps(swept)])
         if predictions:
@@ -99,9 +97,24 @@ class Reconciliation:
         by_id = {task.id: task for task in state.tasks}
         picks = [by_id[task_id] for task_id in plan.tasks]
         audited = state.audits.to_label()
-        for step in self._publisher.steps(list(pick_writes([*audited, *picks], len(audited) + self._picks_shown))):
-            step.run()
+        writes = list(pick_writes([*audited, *picks], len(audited) + self._picks_shown))
+        # Filled in before more blanks are added, so that the budget holds wherever the process is cut off.
+        blanks = blank_tasks(self._others(picks)) if picks and writes else []
+        if blanks and self._could_overspend(picks, blanks):
+            self._take_all(other_writes(blanks, state.row_of, state.vote.predictions, False, state.frozen))
+        self._take_all(writes)
         return picks
+
+    def _others(self, picks: list[TaskRow]) -> list[TaskRow]:
+        """The unlabelled tasks that are not for experts, after the writes so far."""
+        for_experts = {task.id for task in [*picks, *self._state.audits.to_label()]}
+        tasks = self._store.tasks.rows(Scope(self._project.id))
+        return [task for task in tasks if not task.labels and task.id not in for_experts]
+
+    def _could_overspend(self, picks: list[TaskRow], others: list[TaskRow]) -> bool:
+        """Whether blank labels on the queued picks and on all spares would pass the budget."""
+        blanks = min(len(picks), self._picks_shown) + max(len(blank_tasks(others)), self._spares)
+        return self._state.labelled + blanks > self._state.budget
 
     def _consult(self, picks: list[TaskRow], wanted: bool) -> Lmm | None:
         """Hand the ask job its next requests: the checks, and once those are in, the tasks."""
@@ -142,6 +155,10 @@ class Reconciliation:
         chosen = (urgent or [task for _, task in outdated]) if published else urgent[:EVIDENCE_AMID_WRITES]
         self._take_in_turn([Step(partial(write, task)) for task in chosen])
         return list(left.values())
+
+    def _take_all(self, writes: Sequence[Write]) -> None:
+        for step in self._publisher.steps(writes):
+            step.run()
 
     def _take_in_turn(self, steps: Sequence[Step]) -> int:
         """Take steps for a slice of time, and return how many tasks are left."""

@@ -77,6 +77,10 @@ class State:
         return dict(by_row)
 
     @cached_property
+    def annotators(self) -> int:
+        return len({task.annotator for task in self.tasks if task.annotator})
+
+    @cached_property
     def unseen(self) -> set[int]:
         """The tasks that an expert would find blank, since browsers do not show their format."""
         shown = viewable(self.tasks)

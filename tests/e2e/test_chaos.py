@@ -18,7 +18,7 @@ from tests.support.programs import another_label_studio
 from tests.support.server import http_server, passed_on
 from tests.support.users import Aicl, Project, User, choice, eventually
 
-TASKS, LATER_TASKS, PRICE = 90, 10, (1500 * 0.30 + 40 * 2.50) / 1e6
+TASKS, LATER_TASKS, PRICE = 110, 10, (1500 * 0.30 + 40 * 2.50) / 1e6
 
 
 class World:
@@ -91,6 +91,13 @@ def world(label_studio, gemini, tmp_path_factory):
         yield World(another_label_studio(label_studio, folder / "label-studio"), folder / "aicl", gemini, stack)
 
 
+@pytest.fixture
+def project(world):
+    project = Project(world.manager, template("single_choice", ["square", "disc"]))
+    yield project
+    world.command("disconnect", project.id, "--forget")
+
+
 def annotate(world, project, user, luck, submitted, enough):
     """Any refusal, "no tasks" among them, fails the test."""
     while not enough() and len(submitted) < TASKS - 10:
@@ -104,12 +111,11 @@ def annotate(world, project, user, luck, submitted, enough):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("AICL_CHAOS_RUNS", "2"))))
-def test_no_fault_harms_an_annotator_a_label_or_a_cap(world, seed):
+def test_no_fault_harms_an_annotator_a_label_or_a_cap(world, project, seed):
     luck, aicl, submitted = random.Random(seed), world.command, []
     world.luck.seed(seed)
-    budget, cap, billed_before = luck.choice([8, 16, 32]), luck.choice([0.03, 1]), world.billed
-    config = template("single_choice", ["square", "disc"])
-    project, first_seed = Project(world.manager, config), 1000 * (seed + 1)
+    budget, cap, billed_before = luck.choice([8, 16, 32, 56]), luck.choice([0.03, 1]), world.billed
+    first_seed = 1000 * (seed + 1)
     ids = import_shapes(project, range(first_seed, first_seed + TASKS))
     theirs = [{"task": task, "result": [choice("disc")], "score": 0.5, "model_version": "theirs"} for task in ids[::9]]
     theirs = [world.manager("POST", "/api/predictions", prediction) for prediction in theirs]
@@ -154,4 +160,3 @@ def test_no_fault_harms_an_annotator_a_label_or_a_cap(world, seed):
         exported[task]["label"] == p["result"][0]["value"]["choices"][0]
         for task, p in project.preannotations(project.submitted).items()
     )
-    aicl("disconnect", project.id, "--forget")

@@ -94,7 +94,7 @@ def test_only_a_real_deletion_removes_what_is_stored_and_a_backup_restores_it(ma
 def test_where_the_order_is_ignored_a_ranked_tab_serves_the_picks(aicl, manager, page):
     project = Project(manager, SHAPES)
     import_shapes(project, range(60))
-    aicl("connect", project.id, "--budget", 40)
+    aicl("connect", project.id, "--budget", 60)
     assert aicl.wait(project)["disorder"] is None
     spares = [prediction for prediction in project.predictions().values() if prediction["score"] > 0.01]
     for spare in spares[:3]:

@@ -7,7 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ml_backend.label_studio.client import LabelStudio
-from tests.support.users import Aicl, Project, choice, chosen, eventually
+from tests.support.drawings import SHAPES, import_shapes
+from tests.support.server import http_server, passed_on
+from tests.support.users import Aicl, Project, User, choice, chosen, eventually
 
 
 @pytest.mark.reported("label-studio#5063", "label-studio#5654")
@@ -218,3 +220,24 @@ def test_writing_evidence_keeps_the_tasks_other_data(manager, project):
     assert project.tasks()[task]["data"] == {"image": "s3://bucket/b.png", "site": "B", "aicl_evidence": "why"}
     label_studio.set_task_field(project.id, task, "aicl_evidence", "")
     assert project.tasks()[task]["data"] == {"image": "s3://bucket/b.png", "site": "B"}
+
+
+def test_the_queue_never_holds_more_blanks_than_the_budget_has_left(manager, tmp_path):
+    """Checked after each write, since the backend could be cut off there."""
+    project, blanks = Project(manager, SHAPES), []
+
+    def watch(request, body):
+        reply = passed_on(request, body, manager.url + request.path)
+        if request.command != "GET" and "predictions" in request.path:
+            blanks.append(sum(not prediction["result"] for prediction in project.predictions().values()))
+        return reply
+
+    with http_server(watch) as url, Aicl(tmp_path, User(url, manager.token), AICL_ENCODERS="clip").serving() as aicl:
+        aicl("connect", project.id, "--budget", 6)
+        picks = []
+        for seeds in (range(12), range(12, 40)):
+            import_shapes(project, seeds, dark=len(seeds) > 12)
+            aicl.wait(project)
+            picks.append(project.open_picks())
+    assert picks[0] != picks[1]
+    assert max(blanks) == 6

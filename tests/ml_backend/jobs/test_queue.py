@@ -3,12 +3,13 @@ from hypothesis import strategies as st
 
 from aicl.pool import Pool
 from aicl.vote import Vote
-from ml_backend.jobs.queue import SPARES, is_pick, other_writes, pick_writes
+from ml_backend.jobs.queue import is_pick, other_writes, pick_writes
 from ml_backend.store.tasks import TaskRow
 from tests.support.synthetic import blobs, examples_for, question_for
 
 VECTORS, GROUPS = blobs([20, 20], spread=2)
 PREDICTIONS = Vote(Pool({"view": VECTORS}), [question_for(GROUPS)], examples_for(range(30, 40), GROUPS)).predictions
+SPARES = 10
 ROW_OF = {task_id: task_id for task_id in range(30)}
 PUBLISHED = [(None, {}), (1e-7, {}), (0.015, {}), (0.7, {"label": ("class 0",)})]
 
@@ -21,7 +22,10 @@ def task(task_id, score, predicted, skipped):
 
 
 def settle(tasks, picks, predictions, everything):
-    writes = [*pick_writes(tasks[:picks], picks), *other_writes(tasks[picks:], ROW_OF, predictions, everything, {})]
+    writes = [
+        *pick_writes(tasks[:picks], picks),
+        *other_writes(tasks[picks:], ROW_OF, predictions, everything, {}, SPARES),
+    ]
     assert len({write.task.id for write in writes}) == len(writes)
     changed = {w.task.id: task(w.task.id, w.score, w.labels, w.task.skipped) for w in writes}
     return [changed.get(one.id, one) for one in tasks], writes
