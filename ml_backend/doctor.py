@@ -9,6 +9,7 @@ from typing import Literal
 from PIL import Image
 from pydantic import BaseModel
 
+from aicl.encoders.presets import offered
 from aicl.errors import AiclError, UnreadableImage
 from aicl.images import browsers_show, decode
 from aicl.lmm.prompts import Brief, Case
@@ -50,6 +51,7 @@ class Doctor:
             yield self._run(config, partial(self._labelling_config, project), "token")
             yield self._run(webhook, partial(self._webhook, project), config, "backend")
             yield self._run(f"project {project}: task order", partial(self._task_order, project), webhook)
+            yield self._run(f"project {project}: jobs", partial(self._jobs, project), webhook)
             yield self._run(f"project {project}: sample image", partial(self._sample_image, project), config)
         yield self._run("device", self._device)
         yield self._run("LMM", self._lmm)
@@ -76,10 +78,14 @@ class Doctor:
         return f"It belongs to {self._label_studio.check_access()['email']}."
 
     def _running_backend(self) -> str:
-        statuses = self._backend.call("GET", "/")
-        if troubles := [trouble for status in statuses for trouble in status["errors"] + status["unstaffed"]]:
-            raise AiclError(troubles[0])
+        self._backend.call("GET", "/")
         return f"It answers at {self._backend.url}."
+
+    def _jobs(self, project_id: int) -> str:
+        status = self._backend.status(project_id)
+        if troubles := [*status.errors, *status.unstaffed]:
+            raise AiclError(troubles[0])
+        return "None is failing or waits for a worker."
 
     def _address_guard(self) -> str:
         self._label_studio.check_address_guard(self._backend.url)
@@ -136,10 +142,9 @@ class Doctor:
         return f"The image of task {task_id} can be fetched and read{caveat}."
 
     def _device(self) -> str:
-        from aicl.encoders.encoder import Encoder
-        from aicl.encoders.presets import offered
-
         name, spec = next(iter(offered(self._environment.encoders).items()))
+        from aicl.encoders.encoder import Encoder
+
         encoder = Encoder.load(spec, self._environment.device)
         try:
             encoder.embed([encoder.prepare(Image.new("RGB", (SAMPLE_SIDE, SAMPLE_SIDE)))])

@@ -1,6 +1,7 @@
 import json
 
 from tests.support.fake_lmm import Fault, answer
+from tests.support.server import http_server, passed_on
 from tests.support.users import SMALL_ENCODER, Aicl, Project
 
 
@@ -42,10 +43,15 @@ def test_a_sound_project_and_then_a_fix_for_each_fault(aicl, manager, project, f
 def test_faults_on_the_way_to_label_studio(aicl, manager, project):
     aicl("connect", project.id)
     aicl.wait(project)
-    [webhook] = manager("GET", f"/api/webhooks?project={project.id}")
-    manager("PATCH", f"/api/webhooks/{webhook['id']}", {"is_active": False})
     quick = {"AICL_ENCODERS": "no such thing"}
-    assert "switched off" in failures(aicl, project.id, **quick)["webhook"]
+
+    def with_the_webhook_off(request, body):
+        """Really switched off, it could be mended by the backend before the doctor looks."""
+        status, headers, content = passed_on(request, body, manager.url + request.path)
+        return status, headers, content.replace(b'"is_active":true', b'"is_active":false')
+
+    with http_server(with_the_webhook_off) as url:
+        assert "switched off" in failures(aicl, project.id, LABEL_STUDIO_URL=url, **quick)["webhook"]
     assert "Choices or Taxonomy tag" in failures(aicl, Project(manager, "<View/>").id, **quick)["labelling config"]
     assert "Copy a personal access token" in failures(aicl, project.id, LABEL_STUDIO_API_KEY="wrong", **quick)["token"]
     nowhere = f"http://127.0.0.1:{Aicl(aicl.home, manager).port}"

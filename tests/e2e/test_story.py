@@ -106,7 +106,7 @@ def test_skipped_and_deleted_picks_are_replaced(aicl, manager, project, digits):
 
 
 def test_picks_are_chosen_again_when_more_arrives(aicl, project, digits):
-    aicl("connect", project.id, "--budget", 20)
+    aicl("connect", project.id, "--budget", 60)
     project.upload([digit for digit in digits if digit[1] in "01"])
     aicl.wait(project)
     opened = project.next()

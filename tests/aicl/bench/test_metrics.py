@@ -17,7 +17,7 @@ def subject(labels, multiple=False):
         "set", Question("label", ("a", "b"), multiple), tuple(Row(Path(), tuple(label)) for label in labels)
     )
     views = {"model": np.array([[1.0, 0] if "a" in label else [0, 1.0] for label in labels])}
-    return Subject(dataset, FileEmbedder(EncoderSpec(("model",))), views, captions=None)
+    return Subject(dataset, FileEmbedder(EncoderSpec(("model",))), views)
 
 
 def test_single_choice_figures():
