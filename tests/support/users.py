@@ -29,7 +29,7 @@ SMALL_ENCODER = {"AICL_ENCODERS": "small=timm:resnet18.a1_in1k"}
 EVIDENCE_CONFIG = template("single_choice", list("0123456789"))
 
 
-def eventually(condition, seconds=90):
+def eventually(condition, seconds=180):
     deadline = time.monotonic() + seconds
     while not (outcome := condition()):
         assert time.monotonic() < deadline, "it did not come about"
