@@ -14,11 +14,10 @@ from aicl.encoders.encoder import Encoder, TextEncoder
 from aicl.encoders.presets import EncoderSpec
 from aicl.errors import UnreadableImage
 from aicl.images import decode
+from aicl.overlap import two_at_a_time
 from aicl.pool import TEXT_VIEW
 from aicl.questions import Floats, Question
 from aicl.zero_shot import class_captions, zero_shot
-
-FILES_AT_ONCE = 64
 
 
 class FileEmbedder:
@@ -80,12 +79,12 @@ def embed_files(encoder: Encoder, files: Sequence[Path], progress: Callable[[int
 
 
 def embedded_batches(encoder: Encoder, files: Sequence[Path]) -> Iterator[tuple[Sequence[Path], dict[str, Floats]]]:
-    """The next batch is decoded while this one is embedded."""
-    size = max(FILES_AT_ONCE, encoder.batch_size)
-    parts = [files[start : start + size] for start in range(0, len(files), size)]
+    parts = [files[start : start + encoder.batch_size] for start in range(0, len(files), encoder.batch_size)]
     with ThreadPoolExecutor(os.cpu_count()) as threads:
-        started = (threads.map(lambda file: encoder.prepare(read_picture(file, encoder.side)), part) for part in parts)
-        upcoming = next(started, None)
-        for part in parts:
-            images, upcoming = list(upcoming or ()), next(started, None)
-            yield part, encoder.embed(images)
+
+        def embed(part: Sequence[Path]) -> dict[str, Floats]:
+            return encoder.embed(
+                list(threads.map(lambda file: encoder.prepare(read_picture(file, encoder.side)), part))
+            )
+
+        yield from zip(parts, two_at_a_time(embed, parts), strict=True)

@@ -15,7 +15,7 @@ MAX_PIXELS = 80_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".dcm")
 # A picture is shrunk by whole factors only down to this many times the size needed, or it would alias.
-HEADROOM = 1.5
+HEADROOM = 2
 
 
 def image_files(folder: Path, suffixes: Collection[str] = SUFFIXES) -> list[Path]:
@@ -25,10 +25,11 @@ def image_files(folder: Path, suffixes: Collection[str] = SUFFIXES) -> list[Path
 
 def decode(content: bytes, needed_side: int) -> Image.Image:
     """Return the upright sRGB picture. A large one comes at a reduced size, no smaller than `needed_side`."""
-    least = int(HEADROOM * needed_side)
+    least = HEADROOM * needed_side
     with _explained_faults():
         image = read_dicom(content, MAX_PIXELS) if is_dicom(content) else _open(content)
         image.draft(None, (least, least))
+        image.load()
         # Browsers ignore a WebP file's orientation.
         if image.format != "WEBP":
             ImageOps.exif_transpose(image, in_place=True)
@@ -42,7 +43,7 @@ def decode(content: bytes, needed_side: int) -> Image.Image:
             with suppress(ImageCms.PyCMSError):
                 srgb = ImageCms.createProfile("sRGB")
                 image = ImageCms.profileToProfile(image, BytesIO(profile), srgb, outputMode="RGB") or image
-        return image.convert("RGB")
+        return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def suffix_of(content: bytes) -> str:

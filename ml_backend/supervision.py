@@ -63,7 +63,7 @@ def _run(environment: Environment, name: str, lanes: Collection[Lane]) -> None:
     configure_logging(environment)
     # Annotators' requests to a Label Studio on the same machine come first.
     os.nice(NICENESS)
-    # By default torch's threads spin for milliseconds on each other, on cores that downloads and Label Studio need.
+    # By default torch's threads spin for milliseconds on each other, in training, on cores that Label Studio needs.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     # A pass over a large project makes many objects and no cycles, and would set off a full collection each time.
     gc.set_threshold(OBJECTS_PER_COLLECTION)

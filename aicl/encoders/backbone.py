@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -23,6 +24,9 @@ CENTRE_WIDTH = 0.35
 # Texture shows in the early blocks and meaning in the late ones. Keys are quarters of the depth.
 SUMMARIES = {1: ("spread",), 2: ("mean", "spread"), 3: ("class", "mean", "spread"), 4: ("centre",)}
 
+# Several threads run one model at once.
+_SUMMARIES_OF_THIS_PASS: ContextVar[dict[str, Tensor] | None] = ContextVar("summaries", default=None)
+
 
 class Backbone(nn.Module):
     mean: Tensor
@@ -37,6 +41,9 @@ class Backbone(nn.Module):
         self.side: int = config["side"]
         for statistic in ("mean", "std"):
             self.register_buffer(statistic, 255 * torch.tensor(config[statistic]).view(3, 1, 1), persistent=False)
+        blocks = self.blocks
+        for quarter in SUMMARIES if len(blocks) >= 4 else ():
+            blocks[len(blocks) * quarter // 4 - 1].register_forward_hook(partial(_summarise, name, quarter))
         self.eval()
 
     @property
@@ -58,26 +65,21 @@ class Backbone(nn.Module):
 
     def views(self, pixels: Tensor) -> dict[str, Tensor]:
         """The embedding, and summaries of the tokens at several depths, all from one pass."""
-        views: dict[str, Tensor] = {}
-
-        def summarise(quarter: int, _block: nn.Module, _inputs: object, tokens: Tensor) -> None:
-            views.update({f"{self.name} {quarter}/4 {kind}": _summary(kind, tokens) for kind in SUMMARIES[quarter]})
-
-        blocks = self.blocks
-        hooks = [
-            blocks[len(blocks) * quarter // 4 - 1].register_forward_hook(partial(summarise, quarter))
-            for quarter in (SUMMARIES if len(blocks) >= 4 else ())
-        ]
+        summaries: dict[str, Tensor] = {}
+        token = _SUMMARIES_OF_THIS_PASS.set(summaries)
         try:
-            return {self.name: self(pixels).float(), **views}
+            return {self.name: self(pixels).float(), **summaries}
         finally:
-            for hook in hooks:
-                hook.remove()
+            _SUMMARIES_OF_THIS_PASS.reset(token)
 
 
 def square_pixels(picture: Image.Image, side: int) -> Tensor:
     """Squeezed, not cropped, so that the model sees all that the expert sees."""
-    return torch.from_numpy(np.array(picture.resize((side, side), Image.Resampling.BICUBIC, reducing_gap=3)))
+    # Pillow's bicubic filter, several times as fast.
+    pixels = torch.from_numpy(np.array(picture)).permute(2, 0, 1)[None]
+    return (
+        nn.functional.interpolate(pixels, (side, side), mode="bicubic", antialias=True)[0].permute(1, 2, 0).contiguous()
+    )
 
 
 @contextmanager
@@ -112,6 +114,11 @@ def _timm(model: str, pretrained: bool) -> tuple[nn.Module, dict[str, Any]]:
         side = MAX_TIMM_SIDE
         network.set_input_size((side, side))
     return network, {**config, "side": side}
+
+
+def _summarise(model: str, quarter: int, _block: nn.Module, _inputs: object, tokens: Tensor) -> None:
+    if (summaries := _SUMMARIES_OF_THIS_PASS.get()) is not None:
+        summaries.update({f"{model} {quarter}/4 {kind}": _summary(kind, tokens) for kind in SUMMARIES[quarter]})
 
 
 def _summary(kind: str, tokens: Tensor) -> Tensor:

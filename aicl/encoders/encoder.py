@@ -1,12 +1,14 @@
 """Embedding images and text in batches."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
 import numpy as np
 import open_clip
 import torch
 from PIL import Image
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -16,19 +18,23 @@ from aicl.encoders.devices import choose_device, fast_dtype, mixed_precision
 from aicl.encoders.presets import EncoderSpec
 from aicl.questions import Floats
 
+IMAGES_PER_PASS, MOST_STREAMS, GPU_BATCH = 16, 8, 128
+
 Prepared = dict[int, Tensor]
 """One image's pixels at each size that an encoder's models need."""
 
 
 class Encoder:
-    """Not for use by two threads at once, except for `prepare`."""
-
     def __init__(
         self, backbones: Sequence[Backbone], device: str | None = None, dtype: torch.dtype | None = None
     ) -> None:
         self.device = choose_device(device)
         self.dtype = dtype or fast_dtype(self.device)
-        self.batch_size = 16 if self.device.type == "cpu" else 128
+        # Cores that share one pass wait for each other after every operation, and for long if one is needed elsewhere.
+        cores = torch.get_num_threads()
+        streams = min(cores, MOST_STREAMS) if self.device.type == "cpu" else 1
+        self._streams = ThreadPoolExecutor(streams, "encoder", _keep_to, (cores // streams,))
+        self.batch_size = streams * IMAGES_PER_PASS if self.device.type == "cpu" else GPU_BATCH
         self.backbones = backbones
         self.side = max(backbone.side for backbone in backbones)
         for backbone in backbones:
@@ -60,12 +66,28 @@ class Encoder:
                 self.batch_size = len(batch) // 2
         return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
-    @torch.inference_mode()
     def _embed_batch(self, images: Sequence[Prepared]) -> dict[str, Floats]:
-        pixels = {side: torch.stack([image[side] for image in images]).to(self.device) for side in images[0]}
+        size = IMAGES_PER_PASS if self.device.type == "cpu" else len(images)
+        parts = [images[start : start + size] for start in range(0, len(images), size)]
+        # The later models tend to be the slower, and the batch ends sooner if they go first.
+        passes = [[self._streams.submit(self._pass, one, part) for part in parts] for one in reversed(self.backbones)]
+        views: dict[str, Floats] = {}
+        for results in ([run.result() for run in runs] for runs in reversed(passes)):
+            views |= {name: np.concatenate([result[name] for result in results]) for name in results[0]}
+        return views
+
+    @torch.inference_mode()
+    def _pass(self, backbone: Backbone, images: Sequence[Prepared]) -> dict[str, Floats]:
+        pixels = torch.stack([image[backbone.side] for image in images]).to(self.device)
         with mixed_precision(self.device, self.dtype), self._kernels:
-            views = [view for backbone in self.backbones for view in backbone.views(pixels[backbone.side]).items()]
-        return {name: normalize(vectors.float()).cpu().numpy() for name, vectors in views}
+            views = backbone.views(pixels)
+        return {name: normalize(vectors).cpu().numpy() for name, vectors in views.items()}
+
+
+def _keep_to(cores: int) -> None:
+    """For this thread alone. torch's own setting is for the process, and is applied to a thread when it first asks."""
+    torch.get_num_threads()
+    threadpool_limits(cores, user_api="openmp")
 
 
 class TextEncoder:

@@ -21,11 +21,16 @@ WIDTH, GROUPS, LATENT_WIDTH, BUDGET = 896, 50, 24, 100
 
 
 def compare_first_picks(size: int) -> Figures:
-    """Both choose the whole budget at once, though the backend chooses a quarter of it before any label."""
+    """Both choose the whole budget at once, though the backend chooses a quarter of it before any label.
+
+    scikit-learn gets its faster solver.
+    """
     vectors = _embeddings(size)
     seconds, started = _picking_seconds(vectors), time.perf_counter()
     with warnings.catch_warnings(action="ignore"):
-        SpectralClustering(BUDGET, affinity="nearest_neighbors", random_state=0).fit(vectors.astype(np.float32))
+        SpectralClustering(BUDGET, eigen_solver="lobpcg", affinity="nearest_neighbors", random_state=0).fit(
+            vectors.astype(np.float32)
+        )
     peer = time.perf_counter() - started
     return {"seconds": round(seconds, 2), "scikit_learn_seconds": round(peer, 1), "ratio": round(peer / seconds, 1)}
 

@@ -11,14 +11,17 @@ import httpx
 from aicl.bench.datasets import Dataset
 from aicl.encoders.encoder import Encoder
 from aicl.encoders.presets import EncoderSpec
+from aicl.errors import AiclError
 from ml_backend.bench import Figures
 from ml_backend.bench.embedding import stored_rate
 from ml_backend.bench.large_project import LargeProject
-from ml_backend.bench.rig import Rig, started_rig
+from ml_backend.bench.rig import POLL_SECONDS, Rig, started_rig
 from ml_backend.environment import Environment
 from ml_backend.label_studio.client import MODEL_VERSION
+from ml_backend.lanes import Lane
 from ml_backend.services import open_store
 from ml_backend.store.table import chunks
+from ml_backend.store.tasks import Scope
 
 ENCODER = EncoderSpec.parse("clip-dino")
 FILES_PER_UPLOAD, PREDICT_CLIENTS, PREDICT_CALLS = 50, 8, 2000
@@ -42,17 +45,17 @@ def through_label_studio(
 
 
 def _import_rate(rig: Rig, project_id: int) -> float:
-    """From the first stored batch to the last, so without the time to load the encoder, as in its own rate."""
+    """With the encoder loaded, as for its own rate: from when the worker starts to fetch to the last stored batch."""
     store, total = open_store(rig.environment), rig.label_studio.project(project_id)[0]["task_number"]
     rig.backend.call("POST", f"/{project_id}/connect", json={"budget": "100%"})
-    first: tuple[int, float] | None = None
-    for _ in rig.backend.watch(project_id):
-        done = store.tasks.count_embedded(project_id, ENCODER.key)
-        first = first or ((done, time.perf_counter()) if done else None)
-        if first and done == total:
-            break
-    assert first is not None
-    rate = (total - first[0]) / (time.perf_counter() - first[1])
+    rig.until(project_id, lambda status: status.embedding.device)
+    started = time.perf_counter()
+    # The store is asked, not the backend, whose every answer would cost the processor more.
+    while store.tasks.unembedded(Scope(project_id), ENCODER.key, limit=1):
+        if (job := store.jobs.find(project_id, Lane.EMBED)) and job.error:
+            raise AiclError(job.error)
+        time.sleep(POLL_SECONDS)
+    rate = total / (time.perf_counter() - started)
     *_, _settled = rig.backend.settle(project_id)
     return rate
 

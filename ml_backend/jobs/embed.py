@@ -3,8 +3,9 @@
 import hashlib
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import cache, lru_cache, partial
 
 from aicl.cci.networks import Head, Tower
@@ -12,6 +13,7 @@ from aicl.encoders.encoder import Encoder, Prepared, TextEncoder
 from aicl.encoders.presets import EncoderSpec
 from aicl.errors import AiclError, UnreadableImage
 from aicl.images import browsers_show, decode
+from aicl.overlap import two_at_a_time
 from aicl.pool import TEXT_VIEW
 from aicl.strategies import Depth
 from ml_backend.fingerprint import fingerprint
@@ -51,20 +53,20 @@ class EmbedJob:
             )
         started = reported = time.monotonic()
         pause: float = FIRST_REPORT_SECONDS
-        batches = self._batches(setup, order.get("texts", []))
-        while self._is_current(setup) and next(batches, False):
-            if time.monotonic() - reported > pause and job.worker == self._workshop.worker:
-                reported, pause = time.monotonic(), min(REPORT_BACKOFF * pause, LONGEST_REPORT_SECONDS)
-                jobs.wake(job.project_id, Lane.SYNC)
-            if time.monotonic() - started > SLICE_SECONDS and jobs.any_due(Lane.EMBED, other_than=job.project_id):
-                jobs.update(job.project_id, [Lane.EMBED], due=time.time())
-                return
+        with closing(self._batches(setup, order.get("texts", []))) as batches:
+            while self._is_current(setup) and next(batches, False):
+                if time.monotonic() - reported > pause and job.worker == self._workshop.worker:
+                    reported, pause = time.monotonic(), min(REPORT_BACKOFF * pause, LONGEST_REPORT_SECONDS)
+                    jobs.wake(job.project_id, Lane.SYNC)
+                if time.monotonic() - started > SLICE_SECONDS and jobs.any_due(Lane.EMBED, other_than=job.project_id):
+                    jobs.update(job.project_id, [Lane.EMBED], due=time.time())
+                    return
 
     def _is_current(self, setup: Setup) -> bool:
         now, then = self._store.projects.get(setup.project.id), setup.project
         return bool(now.backend_url) and (now.settings, now.encoder_version) == (then.settings, then.encoder_version)
 
-    def _batches(self, setup: Setup, texts: list[str]) -> Iterator[bool]:
+    def _batches(self, setup: Setup, texts: list[str]) -> Generator[bool, None, None]:
         """Yields after storing each batch."""
         if texts and self._claim(setup, [TEXTS_CLAIM]):
             for batch in chunks(unembedded_texts(self._store, setup, set(texts)), TEXTS_PER_BATCH):
@@ -98,24 +100,22 @@ class EmbedJob:
             yield True
 
     def _image_batches(self, setup: Setup, key: str, load_encoder: Callable[[], Encoder]) -> Iterator[bool]:
-        """The next batch is fetched while this one is embedded."""
-        store = self._store
-        if not store.tasks.unembedded(setup.scope, key, limit=1):
+        if not self._store.tasks.unembedded(setup.scope, key, limit=1):
             return
         encoder = load_encoder()
-        store.jobs.update(setup.project.id, [Lane.EMBED], result={"device": str(encoder)})
+        self._store.jobs.update(setup.project.id, [Lane.EMBED], result={"device": str(encoder)})
+        owner = None if key == setup.encoder.key else setup.project.id
         claimed = self._claimed_tasks(setup, key, encoder.batch_size)
-        started = (self._downloads.map(partial(self._fetch, key, encoder), tasks) for tasks in claimed)
-        upcoming = next(started, None)
-        while upcoming is not None:
-            fetched, upcoming = list(upcoming), next(started, None)
-            store.tasks.record_fetches(fetch for fetch, _ in fetched)
-            if images := {fetch.digest: pixels for fetch, pixels in fetched if fetch.digest and pixels}:
-                owner = None if key == setup.encoder.key else setup.project.id
-                store.embeddings.add(key, list(images), encoder.embed(list(images.values())), owner)
-                store.counters.add(Total.STAGE_ITEMS, "embedding", len(images))
-            store.workers.release(self._workshop.worker, Lane.EMBED, [str(fetch.task.id) for fetch, _ in fetched])
-            yield True
+        yield from two_at_a_time(partial(self._embed, key, owner, encoder), claimed)
+
+    def _embed(self, key: str, owner: int | None, encoder: Encoder, tasks: list[Task]) -> bool:
+        store, fetched = self._store, list(self._downloads.map(partial(self._fetch, key, encoder), tasks))
+        store.tasks.record_fetches(fetch for fetch, _ in fetched)
+        if images := {fetch.digest: pixels for fetch, pixels in fetched if fetch.digest and pixels}:
+            store.embeddings.add(key, list(images), encoder.embed(list(images.values())), owner)
+            store.counters.add(Total.STAGE_ITEMS, "embedding", len(images))
+        store.workers.release(self._workshop.worker, Lane.EMBED, [str(task.id) for task in tasks])
+        return True
 
     def _claimed_tasks(self, setup: Setup, key: str, batch_size: int) -> Iterator[list[Task]]:
         """Batches that this worker alone holds, for as long as it can find any."""

@@ -13,7 +13,7 @@ from ml_backend.jobs.queue import FRONT
 from tests.support.drawings import SHAPES, import_shapes
 from tests.support.fake_lmm import Gallery, answer
 from tests.support.server import http_server, passed_on
-from tests.support.users import SMALL_ENCODER, Aicl, Project, User, choice, eventually
+from tests.support.users import IMAGES_IN_HAND, ONE_CORE, SMALL_ENCODER, Aicl, Project, User, choice, eventually
 
 
 class Relay:
@@ -49,7 +49,7 @@ def aicl(relay, manager, gemini, tmp_path_factory):
         "AICL_LMM_CONCURRENCY": "128",
     }
     user = User(relay.url, manager.token)
-    with Aicl(tmp_path_factory.mktemp("aicl"), user, **SMALL_ENCODER, **lmm).serving() as backend:
+    with Aicl(tmp_path_factory.mktemp("aicl"), user, **SMALL_ENCODER, **ONE_CORE, **lmm).serving() as backend:
         yield backend
 
 
@@ -76,7 +76,7 @@ def test_a_hundred_requests_over_two_projects_load_the_encoder_once_and_are_coun
         eventually(is_embedded)
         assert list(replies) == [[[]]] * 100
     assert {sum(count) for count in counts} <= {0, 101}
-    assert 0 < max(running for _, running, _, _ in counts) <= 32
+    assert 0 < max(running for _, running, _, _ in counts) <= IMAGES_IN_HAND
     assert aicl.log.count("Loaded the encoder") == 1
 
 

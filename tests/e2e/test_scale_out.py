@@ -18,7 +18,7 @@ from ml_backend.demo.processes import free_port, running
 from tests.support.fake_lmm import FakeLmm, Gallery, answer
 from tests.support.programs import listening, postgres, program
 from tests.support.server import http_server
-from tests.support.users import AICL, SMALL_ENCODER, Aicl, Project, User, choice, eventually
+from tests.support.users import AICL, IMAGES_IN_HAND, ONE_CORE, SMALL_ENCODER, Aicl, Project, User, choice, eventually
 
 ROOT = Path(__file__).parents[2]
 BACKEND_IP, CONCURRENCY, EXAMPLES, TASKS = "198.51.100.10", 4, 20, 160
@@ -84,7 +84,7 @@ class Deployment:
         from_dot_env = {"AICL_LMM": "gemini", "AICL_LMM_URL": self.lmm.url, "AICL_LMM_CONCURRENCY": str(CONCURRENCY)}
         from_dot_env |= {"AICL_IMAGE_HOSTS": "127.0.0.1", "GEMINI_API_KEY": f"key-of-{name}", **SMALL_ENCODER}
         assert from_dot_env.keys() <= self.services["worker"]["environment"].keys()
-        return UNSET | given | from_dot_env | {"AICL_HOME": home, "LABEL_STUDIO_BASE_DATA_DIR": home} | extra
+        return UNSET | given | from_dot_env | ONE_CORE | {"AICL_HOME": home, "LABEL_STUDIO_BASE_DATA_DIR": home} | extra
 
     def is_healthy(self, service, name=None):
         kind, *test = self.services[service]["healthcheck"]["test"]
@@ -235,7 +235,7 @@ def test_a_worker_killed_while_embedding_loses_nothing_and_weights_need_no_share
     scene.delay = 0
     with deployment.worker("four"):
         assert deployment.aicl.wait(scene.project)["preannotation"]["done"] == TASKS - EXAMPLES
-        assert scene.fetched.total() <= TASKS + 32
+        assert scene.fetched.total() <= TASKS + IMAGES_IN_HAND
         for task, (_, label) in list(zip(sorted(scene.project.tasks()), digits, strict=False))[EXAMPLES:70]:
             scene.project.submit(task, [choice(label)])
         version = deployment.aicl.json("train", scene.project.id)

@@ -26,6 +26,8 @@ DIGIT_CONFIG = (
     + "</Choices></View>"
 )
 SMALL_ENCODER = {"AICL_ENCODERS": "small=timm:resnet18.a1_in1k"}
+# On one core, a worker embeds a batch of 16 while it fetches the next.
+ONE_CORE, IMAGES_IN_HAND = {"OMP_NUM_THREADS": "1", "AICL_DEVICE": "cpu"}, 32
 EVIDENCE_CONFIG = template("single_choice", list("0123456789"))
 
 
