@@ -4,7 +4,14 @@ import hmac
 import time
 
 from aicl.errors import AiclError
-from ml_backend.label_studio.client import BACKEND_TITLE, MODEL_VERSION, OUR_ORDER, Json, LabelStudioError
+from ml_backend.label_studio.client import (
+    BACKEND_TITLE,
+    MODEL_VERSION,
+    OUR_ORDER,
+    Json,
+    LabelStudioError,
+    creation_time,
+)
 from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.lanes import Lane
 from ml_backend.project_settings import ProjectSettings
@@ -36,7 +43,12 @@ def connect(services: Services, project_id: int, changes: Json) -> ProjectSettin
     remote, _ = services.label_studio.project(project_id)
     backends = services.label_studio.backends(project_id)
     entry = next((b for b in backends if b["url"].rstrip("/") == url or _looks_like_ours(b)), None)
-    settings = _save(services, remote, {**(entry or {"title": BACKEND_TITLE}), "url": url}, changes)
+    known = services.store.projects.find(project_id)
+    # A project that was held back from the LMM must not start sending because it was disconnected for a while.
+    kept = known.settings if known and known.created == creation_time(remote) else None
+    settings = _save(
+        services, remote, {**(entry or {"title": BACKEND_TITLE, "extra_params": kept}), "url": url}, changes
+    )
     services.store.projects.update(project_id, order_set=False, read_as=None, leaving=False)
     _adopt(services, services.store.projects.get(project_id), url)
     services.store.jobs.wake(project_id, Lane.SYNC)

@@ -2,14 +2,13 @@
 
 import html
 import re
-from datetime import datetime
 
 from ml_backend.connection import is_connected
 from ml_backend.jobs.mirror import Mirror
 from ml_backend.jobs.reconcile import Reconciliation
 from ml_backend.jobs.state import ARRIVAL_SECONDS
 from ml_backend.jobs.workshop import Workshop
-from ml_backend.label_studio.client import NotFound
+from ml_backend.label_studio.client import NotFound, creation_time
 from ml_backend.lanes import Lane
 from ml_backend.store.schema import Job, Project
 
@@ -26,7 +25,7 @@ class SyncJob:
             remote, now = workshop.label_studio.project(project.id)
         except NotFound:
             remote = {}
-        if not remote or int(datetime.fromisoformat(remote["created_at"]).timestamp()) != project.created:
+        if not remote or creation_time(remote) != project.created:
             self._part_with(project)
             return
         if not is_connected(workshop, project, remote):

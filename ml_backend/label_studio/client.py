@@ -285,6 +285,11 @@ class LabelStudio:
         return kind(f"Label Studio answered {status} to {request.method} {request.url.path}: {_detail(reply)}", status)
 
 
+def creation_time(project: Json) -> int:
+    """As /setup gives it."""
+    return int(datetime.fromisoformat(project["created_at"]).timestamp())
+
+
 def _detail(reply: httpx.Response) -> str:
     if "json" not in reply.headers.get("Content-Type", ""):
         return reply.reason_phrase

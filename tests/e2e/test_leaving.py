@@ -38,7 +38,7 @@ def test_disconnecting_puts_the_settings_back(aicl, manager, earlier):
     manager("POST", "/api/predictions", {"task": first, "result": [choice("disc")], "model_version": "theirs"})
     manager("PATCH", f"/api/projects/{project.id}", earlier)
     before = settings_of(project)
-    aicl("connect", project.id)
+    aicl("connect", project.id, "--lmm-share", 0)
     aicl.wait(project)
     held = project.next()
     assert settings_of(project) != before
@@ -48,6 +48,7 @@ def test_disconnecting_puts_the_settings_back(aicl, manager, earlier):
     project.submit(held["id"], parent=held["predictions"][0]["id"])
     aicl("connect", project.id)
     assert aicl.wait(project)["labelling"]["labelled"] == 1
+    assert aicl.json("set", project.id)["lmm_share"] == 0
     aicl("disconnect", project.id, "--forget")
     assert "is not connected" in aicl.fails("status", project.id)
 
