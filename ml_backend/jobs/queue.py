@@ -5,7 +5,7 @@
 | below 0.01      | blank      | a pick or audit task                                                          |
 | 0.015           | blank      | a spare: if others hold every pick, Label Studio would otherwise say "no tasks" |
 | 0.02 to 0.99    | filled     | a pre-annotation, scored by its chance of being right                         |
-| 1               | blank      | one that had a prediction, and whose image has since become unreadable        |
+| 1               | blank      | a reserve that is not embedded yet, or one whose image has become unreadable  |
 
 A task has one prediction for life, changed in place: deleting it would fail the submit of anyone who has it open.
 """
@@ -21,6 +21,7 @@ from ml_backend.store.tasks import TaskRow
 PICK_STEP, PICK_CEILING, SPARE_SCORE, LOWEST_SCORE, LAST_SCORE = 1e-7, 0.01, 0.015, 0.02, 1.0
 # This many tasks at the head of the queue are always current, and have evidence.
 FRONT = 1000
+NEARLY_DRY, RESERVE = 10, 20
 # Every new label moves every score a little, and each change costs Label Studio a request.
 SCORE_TOLERANCE = 0.05
 
@@ -80,6 +81,14 @@ def other_writes(
         elif write := _write(task, row, predictions, everything):
             writes.append(write)
     return sorted(writes, key=lambda write: min(write.score, write.task.score or 1))
+
+
+def reserve_writes(tasks: Sequence[TaskRow]) -> list[Write]:
+    """If annotators are about to overtake the encoder, put some tasks that it has yet to reach at the queue's end."""
+    servable = [task for task in tasks if not (task.closed or task.skipped or task.error) and task.showable]
+    if sum(task.prediction_id is not None for task in servable) >= NEARLY_DRY:
+        return []
+    return [Write(task, {}, LAST_SCORE) for task in servable if task.prediction_id is None][:RESERVE]
 
 
 def _write(task: TaskRow, row: int | None, predictions: Predictions | None, everything: bool) -> Write | None:

@@ -12,7 +12,7 @@ from ml_backend.jobs.evidence import Evidence
 from ml_backend.jobs.order import offer_ranked_tab, take_over_order, why_order_fails
 from ml_backend.jobs.picks import lead_for, next_plan, shift_in, spares_for
 from ml_backend.jobs.publisher import Publisher, Step
-from ml_backend.jobs.queue import Write, blank_tasks, other_writes, pick_writes
+from ml_backend.jobs.queue import Write, blank_tasks, other_writes, pick_writes, reserve_writes
 from ml_backend.jobs.report import add_time_left, describe
 from ml_backend.jobs.state import State
 from ml_backend.jobs.sweep import Sweep
@@ -50,6 +50,8 @@ class Reconciliation:
         everything = state.snapshot is not None and (state.preannotation_wanted or nothing_to_pick)
         lmm = self._consult(picks, everything)
         outdated = self._preannotate(picks, everything)
+        if state.embedding and self._project.order_set and not outdated:
+            self._take_all(reserve_writes(store.tasks.rows(Scope(self._project.id))))
 
         tasks = store.tasks.rows(Scope(self._project.id))
         if any(task.prediction_id for task in tasks):

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from aicl.pool import Pool
 from aicl.vote import Vote
-from ml_backend.jobs.queue import is_pick, other_writes, pick_writes
+from ml_backend.jobs.queue import is_pick, other_writes, pick_writes, reserve_writes
 from ml_backend.store.tasks import TaskRow
 from tests.support.synthetic import blobs, examples_for, question_for
 
@@ -47,3 +47,12 @@ def test_from_any_state_one_round_of_writes_leaves_blank_picks_first_and_spares_
     if stage[1]:
         assert all(other.predicted == PREDICTIONS.labels(other.id) for other in others)
     assert settle(tasks, picks, *stage)[1] == []
+
+
+def test_a_queue_that_runs_dry_gets_a_reserve_at_its_end():
+    def reserve(queued):
+        tasks = [task(n, 0.7 if n < queued else None, {}, n == 12)._replace(showable=n != 13) for n in range(60)]
+        return {write.task.id: (write.labels, write.score) for write in reserve_writes(tasks)}
+
+    assert reserve(9) == {n: ({}, 1) for n in [9, 10, 11, *range(14, 31)]}
+    assert reserve(10) == {}
