@@ -17,6 +17,7 @@ from aicl.lmm.replies import Answer
 from aicl.lmm.retries import Retrier
 
 STORED_ANSWER = TypeAdapter(Answer)
+WAIT_SECONDS = 0.05
 
 
 @dataclass
@@ -29,6 +30,7 @@ class Asker:
     """Applies where the price is unknown."""
     spend: float = 0
     requests: int = 0
+    _in_flight: int = 0
     _runner: asyncio.Runner = field(default_factory=asyncio.Runner)
 
     def answers(self, prompts: Sequence[Sequence[str | Path]], brief: Brief) -> list[Answer]:
@@ -58,19 +60,29 @@ class Asker:
         if kept.exists():
             return STORED_ANSWER.validate_json(kept.read_bytes())
         booked = self.lmm.name.highest_price(parts)
-        if self.requests >= self.request_cap if booked is None else self.spend + booked > self.spend_cap:
-            raise AiclError(
-                f"The cap is reached after {self.requests:,} requests and US${self.spend:.2f}. The answers are kept: "
-                "run the command again to go on, with a higher --spend-cap or --request-cap if you wish."
-            )
-        self.spend, self.requests = self.spend + (booked or 0), self.requests + 1
-        reply = await retrier.run(partial(self.lmm.ask, parts, brief))
+        await self._book(booked)
+        self._in_flight += 1
+        try:
+            reply = await retrier.run(partial(self.lmm.ask, parts, brief))
+        finally:
+            self._in_flight -= 1
         if booked and reply.cost:
             self.spend += reply.cost - booked
         if reply.paid:
             (partial_file := kept.with_suffix(".partial")).write_bytes(STORED_ANSWER.dump_json(reply.answer))
             partial_file.replace(kept)
         return reply.answer
+
+    async def _book(self, most: float | None) -> None:
+        """Requests in flight are booked at more than they will cost, so the cap is reached only once they are in."""
+        while self.requests >= self.request_cap if most is None else self.spend + most > self.spend_cap:
+            if not self._in_flight:
+                raise AiclError(
+                    f"The cap is reached after {self.requests:,} requests and US${self.spend:.2f}. The answers are "
+                    "kept: run the command again to go on, with a higher --spend-cap or --request-cap if you wish."
+                )
+            await asyncio.sleep(WAIT_SECONDS)
+        self.spend, self.requests = self.spend + (most or 0), self.requests + 1
 
 
 @lru_cache(512)

@@ -18,6 +18,7 @@ from ml_backend.jobs.consultation import Order, Request
 from ml_backend.jobs.workshop import Workshop
 from ml_backend.lanes import Lane
 from ml_backend.store.counters import Total
+from ml_backend.store.ledger import Booking, Caps
 from ml_backend.store.schema import Job, LmmAnswer
 
 log = logging.getLogger(__name__)
@@ -63,10 +64,12 @@ class Dispatch:
         self._waiting: deque[tuple[Order, Request]] = deque()
         self._taken: set[str] = set()
         self._started, self._refreshed = time.monotonic(), 0.0
-        self._underway = self._booked = 0
+        self._underway = 0
         self._stop: BaseException | None = None
 
     async def run(self) -> None:
+        # A run that the store failed may have left a booking open, which this one would wait on for ever.
+        self._store.workers.release(self._workshop.worker, Lane.ASK)
         # Until one request has worked, they go singly: a bad key or a wrong price then costs one request.
         while self._lmm.dearest_reply is None and (next_one := self._next()):
             await self._handle(*next_one)
@@ -144,35 +147,34 @@ class Dispatch:
     async def _attempt(self, order: Order, request: Request, parts: list[str | bytes]) -> Reply:
         if not self._stop:
             await self._throttle.turn()
-        booked = await self._book(order, parts)
-        self._booked += 1
+        claim = _name(order, request)
+        booked = await self._book(claim, order.caps, parts)
+        close = partial(self._store.ledger.close, self._project_id, claim, booked)
         try:
             reply = await self._lmm.ask(parts, order.brief)
         except (LmmBusy, LmmHalted) as fault:
-            if not (isinstance(fault, LmmBusy) and fault.maybe_charged):
-                self._store.answers.refund(self._project_id, booked)
+            close(charged=isinstance(fault, LmmBusy) and fault.maybe_charged)
             self._store.counters.add(Total.LMM_REQUESTS, str(fault) if isinstance(fault, LmmBusy) else "halted")
             raise
-        finally:
-            self._booked -= 1
         if not reply.paid:
-            self._store.answers.refund(self._project_id, booked)
+            close(charged=False)
         self._record(order, request, reply, overbooked=booked - reply.cost if booked and reply.cost else 0)
         self._store.counters.add(Total.LMM_REQUESTS, reply.answer.failure or "answered")
         return reply
 
-    async def _book(self, order: Order, parts: list[str | bytes]) -> float | None:
-        """Put the most that a request can cost on the ledger. Room may come free as other requests are settled."""
+    async def _book(self, claim: str, caps: Caps, parts: list[str | bytes]) -> float | None:
+        """Returns the amount booked."""
         while not self._stop:
             bound = self._lmm.name.highest_price(parts)
             most = bound and max(bound, self._lmm.dearest_reply or 0)
-            if self._store.answers.reserve(self._project_id, most, order.spend_cap, order.request_cap):
-                return most
-            if not self._booked:
-                self._store.projects.update(self._project_id, lmm_cap_reached=order.caps)
-                break
-            await asyncio.sleep(IDLE_SECONDS)
-        raise self._stop or CapReached
+            match self._store.ledger.book(self._project_id, claim, most, caps):
+                case Booking.MADE:
+                    return most
+                case Booking.WAIT:
+                    await asyncio.sleep(IDLE_SECONDS)
+                case Booking.CAP_REACHED:
+                    raise CapReached
+        raise self._stop
 
     def _record(self, order: Order, request: Request, reply: Reply, overbooked: float = 0) -> None:
         about = {"project_id": self._project_id, "setup": order.setup, "item": request.item, "shown": request.shown}

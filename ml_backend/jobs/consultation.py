@@ -16,6 +16,7 @@ from ml_backend.jobs.state import State
 from ml_backend.label_studio.annotations import Source
 from ml_backend.services import Services
 from ml_backend.status import Lmm
+from ml_backend.store.ledger import Caps
 
 FEWEST_CHECKS, MOST_CHECKS = 20, 200
 LEAST_USABLE_SHARE = 0.25
@@ -41,8 +42,8 @@ class Order(BaseModel):
     requests: list[Request] = []
 
     @property
-    def caps(self) -> str:
-        return fingerprint(self.setup, self.spend_cap, self.request_cap)
+    def caps(self) -> Caps:
+        return Caps(fingerprint(self.setup, self.spend_cap, self.request_cap), self.spend_cap, self.request_cap)
 
 
 class Consultation:
@@ -131,7 +132,7 @@ class Consultation:
             )
         if not self.unasked_checks() and not self.fusion.useful:
             return "On the expert-labelled tasks the LMM adds nothing to the vote, so no more are sent."
-        if project.lmm_cap_reached == order.caps:
+        if project.lmm_cap_reached == order.caps.name:
             if self._model.price(1, 1) is None:
                 return f"The cap of {order.request_cap:,} requests is reached. Raise request_cap to go on."
             return f"The spend cap of US${order.spend_cap:g} is reached. Raise spend_cap to go on."

@@ -13,6 +13,7 @@ from ml_backend.store.embeddings import Embeddings
 from ml_backend.store.engine import open_engine
 from ml_backend.store.insights import InsightRecords
 from ml_backend.store.jobs import Jobs
+from ml_backend.store.ledger import Ledger
 from ml_backend.store.projects import Projects
 from ml_backend.store.tasks import Tasks
 from ml_backend.store.versions import Versions
@@ -29,6 +30,7 @@ class Store:
         self.embeddings = Embeddings(sessions)
         self.versions = Versions(sessions)
         self.answers = Answers(sessions)
+        self.ledger = Ledger(sessions)
         self.audits = AuditRecords(sessions)
         self.insights = InsightRecords(sessions)
         self.deletions = Deletions(sessions)

@@ -1,8 +1,8 @@
-"""LMM answers, and the ledger of what they cost."""
+"""LMM answers."""
 
 from typing import NamedTuple
 
-from sqlalchemy import Update, delete, select, update
+from sqlalchemy import delete, select, update
 
 from aicl.questions import Label
 from ml_backend.store.schema import Json, LmmAnswer, Project
@@ -33,25 +33,12 @@ class Answers(Table):
         with self._transaction() as session:
             return set(session.scalars(query))
 
-    def reserve(self, project_id: int, most: float | None, spend_cap: float, request_cap: int) -> bool:
-        """Book a request at the most that it can cost, before it is sent, if the cap allows.
-
-        A booking that a crash leaves unsettled stays on the ledger, since the provider may have charged for it.
-        """
-        within_cap = Project.requests < request_cap if most is None else Project.spend + most <= spend_cap
-        booking = update(Project).where(Project.id == project_id, within_cap)
-        with self._transaction() as session:
-            booked = booking.values(spend=Project.spend + (most or 0), requests=Project.requests + 1)
-            return session.scalar(booked.returning(Project.id)) is not None
-
-    def refund(self, project_id: int, booked: float | None) -> None:
-        with self._transaction() as session:
-            session.execute(_settle(project_id, booked or 0).values(requests=Project.requests - 1))
-
     def add(self, answer: LmmAnswer, overbooked: float = 0) -> None:
+        """Its booking is settled with it."""
+        settled = update(Project).filter_by(id=answer.project_id).values(spend=Project.spend - overbooked)
         with self._transaction() as session:
             # This locks the project's row first, so its answers are committed in the order of their ids.
-            session.execute(_settle(answer.project_id, overbooked))
+            session.execute(settled)
             session.add(answer)
 
     def resume(self, project_id: int) -> None:
@@ -61,8 +48,3 @@ class Answers(Table):
                 update(Project).filter_by(id=project_id).values(lmm_pause=None, lmm_resume_at=None, lmm_queue=None)
             )
             session.execute(delete(LmmAnswer).filter_by(project_id=project_id, paid=False))
-
-
-def _settle(project_id: int, overbooked: float) -> Update:
-    """The room that this frees may be enough for a request that another worker has just been refused."""
-    return update(Project).filter_by(id=project_id).values(spend=Project.spend - overbooked, lmm_cap_reached=None)

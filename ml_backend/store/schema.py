@@ -265,6 +265,8 @@ class Claim(Base):
     lane: Mapped[str] = mapped_column(primary_key=True)
     item: Mapped[str] = mapped_column(primary_key=True)
     worker: Mapped[str] = mapped_column(ForeignKey("workers.name", ondelete="CASCADE"))
+    booked: Mapped[bool] = mapped_column(default=False)
+    """It is a request in flight, which is on the ledger at more than it will cost."""
 
 
 class Counter(Base):

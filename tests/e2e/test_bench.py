@@ -1,5 +1,7 @@
 """`aicl bench`, on real encoders."""
 
+import time
+
 import pytest
 from PIL import Image
 
@@ -71,6 +73,14 @@ def test_an_lmm_is_asked_within_the_cap_and_never_twice(dataset, home, fake_lmm)
     assert results["aicl + LMM"]["accuracy"] == results["BeginAL + RandomPR"]["accuracy"] == 100
     prompts = [repr(seen.parts) for seen in fake_lmm.seen]
     assert len(prompts) == len(set(prompts))
+
+
+def test_requests_in_flight_do_not_end_a_run_short_of_its_spend_cap(dataset, home, fake_lmm):
+    fake_lmm.respond = lambda _: time.sleep(0.05) or answer(DRAWINGS[0][1])
+    aicl = command(home, AICL_LMM="gemini", AICL_LMM_URL=fake_lmm.url, GEMINI_API_KEY="test-key")
+    options = ["--encoder", "clip", "--budget", 12, "--seeds", 1, "--spend-cap", 0.02]
+    assert "cap is reached" in aicl.fails("bench", "accuracy", dataset, *options)
+    assert 0.01 < len(fake_lmm.seen) * 0.00055 <= 0.02
 
 
 def test_shift_and_stream(dataset, home):

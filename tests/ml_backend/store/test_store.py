@@ -9,11 +9,13 @@ from ml_backend.label_studio.annotations import Verdict
 from ml_backend.lanes import Lane
 from ml_backend.store import Store, versions
 from ml_backend.store.formats import migrate
+from ml_backend.store.ledger import Booking, Caps
 from ml_backend.store.projects import NotConnected
 from ml_backend.store.schema import Audit, EncoderVersion, LmmAnswer
 from ml_backend.store.tasks import Fetch, Scope
 
 A, B, C = ("a" * 64, "b" * 64, "c" * 64)
+CAPS = Caps("caps", spend=5, requests=2)
 
 
 @pytest.fixture
@@ -78,12 +80,38 @@ def test_concurrent_claims_never_overlap(store):
 
 def test_concurrent_bookings_never_pass_the_cap(store):
     with ThreadPoolExecutor(8) as threads:
-        booked = sum(threads.map(lambda _: store.answers.reserve(1, 0.25, spend_cap=5, request_cap=0), range(100)))
-    assert (booked, store.projects.get(1).spend) == (20, 5)
+        bookings = list(threads.map(lambda number: store.ledger.book(1, str(number), 0.25, CAPS), range(100)))
+    assert (bookings.count(Booking.MADE), store.projects.get(1).spend) == (20, 5)
+
+
+def test_the_cap_is_reached_only_once_no_living_worker_has_a_request_in_flight(store):
+    def book(worker, claim, most):
+        store.workers.claim(worker, 1, Lane.ASK, [claim])
+        return store.ledger.book(1, claim, most, CAPS), store.projects.get(1).lmm_cap_reached
+
+    for name in ("one", "two"):
+        store.workers.enlist(name, [Lane.ASK])
+    assert [book("one", "a", 3), book("two", "b", 3)] == [(Booking.MADE, None), (Booking.WAIT, None)]
+    store.answers.add(LmmAnswer(project_id=1, setup="s", item=A, shown={}, reason="", model="m", paid=True), 2)
+    store.workers.release("one", Lane.ASK)
+    assert [book("two", "b", 3), book("one", "c", 3)] == [(Booking.MADE, None), (Booking.WAIT, None)]
+    store.workers.retire("two")
+    assert (book("one", "c", 3), store.projects.get(1).spend) == ((Booking.CAP_REACHED, "caps"), 4)
+
+
+@pytest.mark.parametrize("most", [2, None])
+@pytest.mark.parametrize(("charged", "then"), [(False, Booking.MADE), (True, Booking.CAP_REACHED)])
+def test_a_failed_attempt_frees_its_room_unless_it_may_have_been_charged(store, most, charged, then):
+    store.workers.enlist("one", [Lane.ASK])
+    store.workers.claim("one", 1, Lane.ASK, ["a", "b", "c"])
+    assert [store.ledger.book(1, claim, most, CAPS) for claim in "abc"] == [Booking.MADE, Booking.MADE, Booking.WAIT]
+    for claim in "ab":
+        store.ledger.close(1, claim, most, charged)
+    assert store.ledger.book(1, "c", most, CAPS) == then
 
 
 def test_a_new_project_with_an_old_id_starts_afresh(store):
-    store.answers.reserve(1, 1, 5, 0)
+    store.ledger.book(1, "a", 1, CAPS)
     store.projects.record_setup(1, 1000, "{}")
     assert store.projects.get(1).spend == 1
     store.projects.record_setup(1, 2000, "{}")
