@@ -41,7 +41,7 @@ def start_audit(store: Store, project_id: int, request: AuditRequest) -> AuditPl
         raise AiclError(f"An audit is under way. Let experts finish it, or run `aicl certify {project_id} --cancel`.")
     # A task that was skipped before may never be served again, and would count as wrong if it were drawn.
     rows = viewable(store.tasks.rows(Scope(project_id)))
-    tasks = [task for task in rows if task.predicted and not (task.closed or task.skipped or task.error)]
+    tasks = [task for task in rows if task.predicted and task.servable]
     if not tasks:
         raise AiclError("There are no pre-annotations to certify yet. Have the experts spend the budget first.")
     tasks.sort(key=lambda task: -(task.score or 0))

@@ -11,7 +11,7 @@ from ml_backend.label_studio.client import MODEL_VERSION, Json
 from ml_backend.label_studio.config import EVIDENCE_FIELD, field_value
 from ml_backend.lanes import Lane
 from ml_backend.services import Services, Setup
-from ml_backend.store.tasks import Scope
+from ml_backend.store.tasks import Counts, Scope
 
 # Label Studio's clock is read to the second, and a change shows only once its transaction has ended.
 OVERLAP = timedelta(seconds=3)
@@ -30,12 +30,14 @@ class Mirror:
         project_id, tasks = self._project.id, self._store.tasks
         read_as = fingerprint(self._project.config, self._config.question_field, self._domain_fields)
         since = self._project.read_until if read_as == self._project.read_as else None
-        self._read_tasks(datetime.fromtimestamp(since, UTC) if since else None)
-        if tasks.counts(project_id).tasks < remote["task_number"]:
-            self._read_tasks(None)
-        if tasks.counts(project_id).tasks > remote["task_number"]:
-            self._drop_deleted()
-        if tasks.counts(project_id).predictions != remote["total_predictions_number"]:
+        ours = self._read_tasks(datetime.fromtimestamp(since, UTC) if since else None)
+        if ours.tasks < remote["task_number"]:
+            ours = self._read_tasks(None)
+        # The count also falls short when tasks have arrived since it was taken.
+        if ours.tasks > remote["task_number"] and ours.tasks > self._label_studio.project(project_id)[0]["task_number"]:
+            self._store.deletions.tasks(project_id, tasks.ids(project_id) - self._label_studio.task_ids(project_id))
+            ours = tasks.counts(project_id)
+        if ours.predictions != remote["total_predictions_number"]:
             self.read_predictions()
         read_until = (now - OVERLAP).timestamp()
         self._store.projects.update(project_id, read_as=read_as, read_until=read_until, looked_at=time.time())
@@ -51,14 +53,8 @@ class Mirror:
                 changes[task.id] = columns
         self._store.tasks.update(self._project.id, changes)
 
-    def _drop_deleted(self) -> None:
-        """The count also falls short when tasks have arrived since it was taken."""
-        project_id = self._project.id
-        if self._store.tasks.counts(project_id).tasks > self._label_studio.project(project_id)[0]["task_number"]:
-            gone = self._store.tasks.ids(project_id) - self._label_studio.task_ids(project_id)
-            self._store.deletions.tasks(project_id, gone)
-
-    def _read_tasks(self, changed_since: datetime | None) -> None:
+    def _read_tasks(self, changed_since: datetime | None) -> Counts:
+        """Returns the mirror's counts afterwards."""
         project_id, store = self._project.id, self._store
         before = store.tasks.counts(project_id)
         for number, page in enumerate(self._label_studio.tasks(project_id, changed_since)):
@@ -67,8 +63,9 @@ class Mirror:
             if number == 1:
                 # This is a long read, and embedding need not wait for its end.
                 store.jobs.wake(project_id, Lane.EMBED, request=self._encoder_order)
-        if store.tasks.counts(project_id).tasks > before.tasks:
+        if (after := store.tasks.counts(project_id)).tasks > before.tasks:
             store.projects.update(project_id, last_arrival_at=time.time())
+        return after
 
     def _row(self, task: Json, wave: int) -> Json:
         data = task["data"]

@@ -9,11 +9,14 @@ from ml_backend.store.tasks import TaskRow
 LATEST_LABELS, TELLING_SPARES = 4, 3
 
 
-def take_over_order(services: Services, project: Project, remote: Json) -> None:
-    """Once for each connection, and again if Label Studio has dropped our version. A manager's choice stands."""
+def take_over_order(services: Services, project: Project, remote: Json) -> Json | None:
+    """Once for each connection, and again if Label Studio has dropped our version. A manager's choice stands.
+
+    Returns Label Studio's project if it has been changed.
+    """
     dropped = remote["show_collab_predictions"] and remote["model_version"] in (None, "", BACKEND_TITLE)
     if project.order_set and not dropped:
-        return
+        return None
     if project.earlier_order is None:
         services.store.projects.update(project.id, earlier_order={name: remote[name] for name in OUR_ORDER})
     try:
@@ -22,18 +25,17 @@ def take_over_order(services: Services, project: Project, remote: Json) -> None:
         if "sampling" not in str(error):
             raise
         now = services.label_studio.change_project(project.id, OUR_ORDER | {"sampling": remote["sampling"]})
-    remote.update({name: now[name] for name in OUR_ORDER})
     services.store.projects.update(project.id, order_set=True)
-    project.order_set = True
+    return now
 
 
-def why_order_fails(project: Project, remote: Json, tasks: list[TaskRow], picks_wait: bool) -> str | None:
-    """What tells that "Label All Tasks" does not serve the picks first, if anything does."""
+def why_order_fails(project_id: int, remote: Json, tasks: list[TaskRow], picks_wait: bool) -> str | None:
+    """What tells that "Label All Tasks" does not serve the picks first, once the order has been taken over."""
     in_order = remote["sampling"] == OUR_ORDER["sampling"] and remote["model_version"] in (MODEL_VERSION, None)
-    if project.order_set and not in_order:
+    if not in_order:
         return (
             "The project's task sampling or pre-labelling is not as the backend set it, so picks are not served first. "
-            f"If someone changed it, `aicl connect {project.id}` puts it back."
+            f"If someone changed it, `aicl connect {project_id}` puts it back."
         )
     latest = sorted((task for task in tasks if task.served), key=lambda task: task.first_annotation)[-LATEST_LABELS:]
     if picks_wait and sum(task.score == SPARE_SCORE for task in latest) >= TELLING_SPARES:

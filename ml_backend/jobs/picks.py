@@ -37,7 +37,8 @@ def next_plan(state: State, shift: Shift) -> Plan:
     settings = state.setup.settings
     plan = Plan.model_validate(state.setup.project.plan or {})
     if state.snapshot is None:
-        return plan.model_copy(update={"tasks": [task.id for task in state.tasks if task.id in plan.tasks]})
+        servable = {task.id for task in state.tasks if task.servable}
+        return plan.model_copy(update={"tasks": [task for task in plan.tasks if task in servable]})
     method = fingerprint(settings.selection, settings.batches, state.snapshot.encoders[0])
     newest = max(state.row_of, default=0)
     if method != plan.method or newest > plan.newest_task:

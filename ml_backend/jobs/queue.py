@@ -1,16 +1,16 @@
 """What Label Studio's labelling queue should hold. It serves tasks with a prediction of ours, lowest score first.
 
-| Score           | Prediction | Task                                                                          |
-|-----------------|------------|-------------------------------------------------------------------------------|
-| below 0.01      | blank      | a pick or audit task                                                          |
-| 0.015           | blank      | a spare: if others hold every pick, Label Studio would otherwise say "no tasks" |
-| 0.02 to 0.99    | filled     | a pre-annotation, scored by its chance of being right                         |
-| 1               | blank      | a reserve that is not embedded yet, or one whose image has become unreadable  |
+| Score        | Prediction | Task                                                                            |
+|--------------|------------|---------------------------------------------------------------------------------|
+| below 0.01   | blank      | a pick or audit task                                                            |
+| 0.015        | blank      | a spare: if others hold every pick, Label Studio would otherwise say "no tasks" |
+| 0.02 to 0.99 | filled     | a pre-annotation, scored by its chance of being right                           |
+| 1            | blank      | a spare that is not embedded yet, or a task whose image has become unreadable   |
 
 A task has one prediction for life, changed in place: deleting it would fail the submit of anyone who has it open.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from aicl.predictions import Predictions
@@ -41,7 +41,7 @@ def is_preannotated(task: TaskRow) -> bool:
 
 
 def blank_tasks(tasks: Sequence[TaskRow]) -> list[TaskRow]:
-    """Those that the queue would serve with an empty prediction."""
+    """Those that the queue would serve with an empty prediction. One annotator's skip leaves a task to the others."""
     return [t for t in tasks if t.prediction_id is not None and not (t.predicted or t.closed or t.error)]
 
 
@@ -54,41 +54,47 @@ def pick_writes(picks: Sequence[TaskRow], shown: int) -> Iterator[Write]:
             yield Write(task, {}, score)
 
 
+def new_spares(others: Sequence[TaskRow], embedded: Container[int], wanted: int, reserve: bool) -> set[int]:
+    """The tasks to queue so that `wanted` stand behind the picks.
+
+    With `reserve`, some that the encoder has yet to reach are added if annotators are about to overtake it.
+    """
+    servable = [task for task in others if task.servable]
+    unqueued = [task.id for task in servable if task.prediction_id is None]
+    queued = len(servable) - len(unqueued)
+    spares = [task_id for task_id in unqueued if task_id in embedded][: max(wanted - queued, 0)]
+    if reserve and queued + len(spares) < NEARLY_DRY:
+        spares += [task_id for task_id in unqueued if task_id not in embedded][:RESERVE]
+    return set(spares)
+
+
 def other_writes(
     others: Sequence[TaskRow],
     row_of: Mapping[int, int],
     predictions: Predictions | None,
     everything: bool,
     frozen: Mapping[int, Frozen],
-    spares_wanted: int = 0,
+    spares: Container[int] = (),
 ) -> list[Write]:
     """For unlabelled tasks that are not picks, in the order that they will be served.
 
-    Unless `everything` is wanted, these are the tasks that have a prediction already, and enough others for spares.
+    Unless `everything` is wanted, these are the tasks that have a prediction already, and the new `spares`.
     """
-    spares = sum(task.prediction_id is not None and not (task.skipped or task.closed) for task in others)
     writes = []
     for task in others:
         row = row_of.get(task.id)
-        if task.prediction_id is None:
-            wanted_as_spare = spares < spares_wanted and not (task.skipped or task.closed)
-            if row is None or not (wanted_as_spare or (everything and predictions)):
-                continue
-            spares += wanted_as_spare
+        if (
+            task.prediction_id is None
+            and task.id not in spares
+            and not (everything and predictions and row is not None)
+        ):
+            continue
         if was := frozen.get(task.id):
             if (task.predicted, task.score) != (was.labels, was.score):
                 writes.append(Write(task, was.labels, was.score))
         elif write := _write(task, row, predictions, everything):
             writes.append(write)
     return sorted(writes, key=lambda write: min(write.score, write.task.score or 1))
-
-
-def reserve_writes(tasks: Sequence[TaskRow]) -> list[Write]:
-    """If annotators are about to overtake the encoder, put some tasks that it has yet to reach at the queue's end."""
-    servable = [task for task in tasks if not (task.closed or task.skipped or task.error) and task.showable]
-    if sum(task.prediction_id is not None for task in servable) >= NEARLY_DRY:
-        return []
-    return [Write(task, {}, LAST_SCORE) for task in servable if task.prediction_id is None][:RESERVE]
 
 
 def _write(task: TaskRow, row: int | None, predictions: Predictions | None, everything: bool) -> Write | None:
@@ -98,6 +104,6 @@ def _write(task: TaskRow, row: int | None, predictions: Predictions | None, ever
         labels, score = predictions.labels(row), round(max(float(predictions.scores[row]), LOWEST_SCORE), 4)
         current = labels == task.predicted and abs(score - (task.score or 0)) <= SCORE_TOLERANCE
         return None if current else Write(task, labels, score)
-    if task.error and everything:
+    if (task.error and everything) or (row is None and task.prediction_id is None):
         return None if task.score == LAST_SCORE else Write(task, {}, LAST_SCORE)
     return Write(task, {}, SPARE_SCORE) if task.prediction_id is None or is_pick(task) else None

@@ -12,7 +12,7 @@ from ml_backend.jobs.evidence import Evidence
 from ml_backend.jobs.order import offer_ranked_tab, take_over_order, why_order_fails
 from ml_backend.jobs.picks import lead_for, next_plan, shift_in, spares_for
 from ml_backend.jobs.publisher import Publisher, Step
-from ml_backend.jobs.queue import Write, blank_tasks, other_writes, pick_writes, reserve_writes
+from ml_backend.jobs.queue import Write, blank_tasks, new_spares, other_writes, pick_writes
 from ml_backend.jobs.report import add_time_left, describe
 from ml_backend.jobs.state import State
 from ml_backend.jobs.sweep import Sweep
@@ -50,19 +50,18 @@ class Reconciliation:
         everything = state.snapshot is not None and (state.preannotation_wanted or nothing_to_pick)
         lmm = self._consult(picks, everything)
         outdated = self._preannotate(picks, everything)
-        if state.embedding and self._project.order_set and not outdated:
-            self._take_all(reserve_writes(store.tasks.rows(Scope(self._project.id))))
 
         tasks = store.tasks.rows(Scope(self._project.id))
-        if any(task.prediction_id for task in tasks):
-            take_over_order(self._services, self._project, self._remote)
+        queued = any(task.prediction_id for task in tasks)
+        taken_over = take_over_order(self._services, self._project, self._remote) if queued else None
         evidence_left = self._write_evidence(tasks, published=not outdated)
 
         status = describe(self._services, state, self._remote, tasks)
         status.labelling.queued, status.shifted, status.lmm = len(picks), len(shift.strangers), lmm or status.lmm
         status.preannotation.started, status.preannotation.evidence_left = everything, len(evidence_left)
         status.preannotation.outdated = outdated
-        if cause := why_order_fails(self._project, self._remote, tasks, picks_wait=bool(picks)):
+        order = taken_over or (self._remote if self._project.order_set else None)
+        if order and (cause := why_order_fails(self._project.id, order, tasks, picks_wait=bool(picks))):
             status.disorder = f"{cause} {offer_ranked_tab(self._services, self._project)}"
         add_time_left(status, self._project.report)
         store.projects.update(self._project.id, report=status.model_dump(mode="json"))
@@ -73,9 +72,11 @@ class Reconciliation:
     def _preannotate(self, picks: list[TaskRow], everything: bool) -> int:
         """Write the spares and the pre-annotations. Returns how many there was no time for."""
         state, consultation = self._state, self._consultation
-        if state.snapshot is None:
-            return 0
         others = [task for task in self._others(picks) if everything or task.id not in state.unseen]
+        spares = new_spares(others, state.row_of, self._spares, reserve=state.embedding and self._project.order_set)
+        if state.snapshot is None:
+            self._take_all(other_writes(others, {}, None, False, state.frozen, spares))
+            return 0
         predictions = self._predictions() if everything or self._could_overspend(picks, others) else None
 
         sweep = Sweep.due(state, consultation.order.setup if consultation else None)
@@ -83,7 +84,7 @@ class Reconciliation:
             t.id for row in (consultation.answers if consultation else ()) for t in state.open_tasks.get(row, ())
         )
         now, later = sweep.divide(others, {*answered, *state.frozen})
-        urgent = other_writes(now, state.row_of, predictions, everything, state.frozen, self._spares)
+        urgent = other_writes(now, state.row_of, predictions, everything, state.frozen, spares)
         swept = sorted(other_writes(later, state.row_of, predictions, everything, {}), key=lambda write: write.task.id)
         left = self._take_in_turn([*self._publisher.steps(urgent), *self._publisher.steps(swept)])
         if predictions:

@@ -46,6 +46,11 @@ class TaskRow(NamedTuple):
     has_evidence: bool
     evidence_basis: Json | None
 
+    @property
+    def servable(self) -> bool:
+        """Whether the labelling queue could give it to any annotator, and that one could label it."""
+        return not (self.closed or self.skipped or self.error)
+
 
 def viewable(tasks: list[TaskRow]) -> list[TaskRow]:
     """Those that experts can see. Where browsers show few of a project's images, its experts must have a viewer."""

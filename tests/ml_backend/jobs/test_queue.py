@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from aicl.pool import Pool
 from aicl.vote import Vote
-from ml_backend.jobs.queue import is_pick, other_writes, pick_writes, reserve_writes
+from ml_backend.jobs.queue import is_pick, new_spares, other_writes, pick_writes
 from ml_backend.store.tasks import TaskRow
 from tests.support.synthetic import blobs, examples_for, question_for
 
@@ -22,9 +22,10 @@ def task(task_id, score, predicted, skipped):
 
 
 def settle(tasks, picks, predictions, everything):
+    spares = new_spares(tasks[picks:], ROW_OF, SPARES, reserve=True)
     writes = [
         *pick_writes(tasks[:picks], picks),
-        *other_writes(tasks[picks:], ROW_OF, predictions, everything, {}, SPARES),
+        *other_writes(tasks[picks:], ROW_OF, predictions, everything, {}, spares),
     ]
     assert len({write.task.id for write in writes}) == len(writes)
     changed = {w.task.id: task(w.task.id, w.score, w.labels, w.task.skipped) for w in writes}
@@ -49,10 +50,15 @@ def test_from_any_state_one_round_of_writes_leaves_blank_picks_first_and_spares_
     assert settle(tasks, picks, *stage)[1] == []
 
 
-def test_a_queue_that_runs_dry_gets_a_reserve_at_its_end():
-    def reserve(queued):
-        tasks = [task(n, 0.7 if n < queued else None, {}, n == 12)._replace(showable=n != 13) for n in range(60)]
-        return {write.task.id: (write.labels, write.score) for write in reserve_writes(tasks)}
+def test_a_queue_that_runs_dry_gets_embedded_spares_and_only_then_a_reserve_at_its_end():
+    def added(queued, embedded, reserve=True):
+        tasks = [task(n, 0.7 if n < queued else None, {}, n == 12)._replace(error=n == 13) for n in range(60)]
+        row_of = {n: n for n in range(embedded)}
+        writes = other_writes(tasks, row_of, None, False, {}, new_spares(tasks, row_of, SPARES, reserve))
+        assert not any(write.labels for write in writes)
+        return {write.task.id: write.score for write in writes}
 
-    assert reserve(9) == {n: ({}, 1) for n in [9, 10, 11, *range(14, 31)]}
-    assert reserve(10) == {}
+    assert added(queued=8, embedded=9) == {8: 0.015} | dict.fromkeys([9, 10, 11, *range(14, 31)], 1)
+    assert added(queued=8, embedded=9, reserve=False) == {8: 0.015}
+    assert added(queued=8, embedded=30) == {8: 0.015, 9: 0.015}
+    assert added(queued=10, embedded=0) == {}
