@@ -7,7 +7,7 @@ import httpx
 from label_studio_ml.model import LabelStudioMLBase
 
 from aicl.errors import AiclError
-from ml_backend.cli.backend import Backend
+from ml_backend.client import Backend
 from ml_backend.label_studio.client import Json
 
 

@@ -4,6 +4,7 @@ import hmac
 import time
 
 from aicl.errors import AiclError
+from ml_backend.environment import USER_NAME
 from ml_backend.label_studio.client import (
     BACKEND_TITLE,
     MODEL_VERSION,
@@ -19,7 +20,6 @@ from ml_backend.services import Services
 from ml_backend.store.projects import NotConnected
 from ml_backend.store.schema import Project
 
-USER_NAME = "aicl"
 RECHECK_SECONDS = 10
 # Listing backends makes Label Studio save them, which could undo an edit that is under way.
 EDIT_SECONDS = 2

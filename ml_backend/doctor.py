@@ -15,7 +15,7 @@ from aicl.images import browsers_show, decode
 from aicl.lmm.prompts import Brief, Case
 from aicl.questions import Question
 from aicl.strategies import Prompting
-from ml_backend.cli.backend import Backend
+from ml_backend.client import Backend
 from ml_backend.connection import webhook_settings
 from ml_backend.environment import Environment
 from ml_backend.label_studio.addresses import without_credentials

@@ -16,6 +16,7 @@ from aicl.errors import AiclError
 from aicl.strategies import KEY_VARIABLES
 
 DEFAULT_PORT = 9090
+USER_NAME = "aicl"
 # Anything shorter would also blot out ordinary words.
 SHORTEST_REDACTED = 8
 

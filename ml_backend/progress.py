@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from ml_backend.lanes import Lane
 from ml_backend.status import Lmm, Status, Training, Version
 
 VERSION_SCORES = {"vote": "vote", "nearest": "nearest example"}
@@ -88,7 +89,7 @@ def _stages(status: Status) -> Iterator[Stage]:
             yield stage("LMM requests", "", lmm.requests, lmm.request_cap, "its price is unknown")
     if status.audits and status.audits[-1].state == "running":
         yield stage("Audit", "audit", status.audits[-1].labelled, status.audits[-1].size)
-    if (job := status.jobs.get("train")) and job.busy:
+    if (job := status.jobs.get(Lane.TRAIN)) and job.busy:
         training = Training.model_validate(job.result or {})
         yield stage("Training", "", training.done, training.total, training.stage)
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, computed_field
 
 from aicl.accuracy import Accuracy
+from ml_backend.label_studio.client import RANKED_TAB
 from ml_backend.lanes import RECURRING_LANES
 
 MAX_LISTED_FAILURES = 20
@@ -213,7 +214,7 @@ class Status(BaseModel):
     def next_step(self) -> str:
         labelling, press = self.labelling, 'Have an expert press "Label All Tasks" in Label Studio'
         if self.disorder:
-            press = 'Have an expert open the tab "Picks first" in Label Studio'
+            press = f'Have an expert open the tab "{RANKED_TAB}" in Label Studio'
         if not self.connected:
             return f"The project is no longer connected. Run `aicl connect {self.project}`."
         if self.errors or self.unstaffed:

@@ -23,6 +23,7 @@ from aicl.questions import Floats
 from ml_backend.bench import Figures
 from ml_backend.bench.rig import Rig
 from ml_backend.label_studio.client import Json
+from ml_backend.lanes import Lane
 from ml_backend.services import open_store
 from ml_backend.store.counters import Total
 from ml_backend.store.table import chunks
@@ -80,7 +81,7 @@ class LargeProject:
         with rig.stage("export", figures), backend.stream("GET", f"/{project}/export/csv") as reply:
             figures["export_rows"] = sum(1 for _ in reply.iter_lines()) - 1
         with rig.stage("console", figures):
-            *_, _ready = backend.follow(project, "insights", backend.call("POST", f"/{project}/insights"))
+            *_, _ready = backend.follow(project, Lane.INSIGHTS, backend.call("POST", f"/{project}/insights"))
             backend.call("GET", f"/{project}/map")
         return figures
 

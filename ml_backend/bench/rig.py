@@ -13,7 +13,7 @@ import psutil
 
 from label_config import template
 from ml_backend.bench import Figures
-from ml_backend.cli.backend import Backend
+from ml_backend.client import Backend
 from ml_backend.demo.local_label_studio import LocalLabelStudio
 from ml_backend.demo.processes import free_port, running
 from ml_backend.environment import Environment

@@ -16,7 +16,7 @@ from ml_backend.bench import Figures
 from ml_backend.bench.embedding import stored_rate
 from ml_backend.bench.large_project import LargeProject
 from ml_backend.bench.rig import POLL_SECONDS, Rig, started_rig
-from ml_backend.environment import Environment
+from ml_backend.environment import USER_NAME, Environment
 from ml_backend.label_studio.client import MODEL_VERSION
 from ml_backend.lanes import Lane
 from ml_backend.services import open_store
@@ -64,7 +64,10 @@ def _predict_latency(rig: Rig, project_id: int) -> Figures:
     [task, *_] = (task for page in rig.label_studio.tasks(project_id) for task in page if task["predictions"])
     body, url = {"project": f"{project_id}.0", "tasks": [task]}, f"{rig.backend.url}/predict"
     assert task["predictions"][0]["model_version"] == MODEL_VERSION
-    with httpx.Client(auth=("aicl", rig.environment.secret)) as client, ThreadPoolExecutor(PREDICT_CLIENTS) as clients:
+    with (
+        httpx.Client(auth=(USER_NAME, rig.environment.secret)) as client,
+        ThreadPoolExecutor(PREDICT_CLIENTS) as clients,
+    ):
         replies = clients.map(lambda _: client.post(url, json=body).raise_for_status(), range(PREDICT_CALLS))
         percentiles = statistics.quantiles([1000 * reply.elapsed.total_seconds() for reply in replies], n=100)
     return {"clients": PREDICT_CLIENTS, "median_ms": round(percentiles[49], 1), "p99_ms": round(percentiles[98], 1)}

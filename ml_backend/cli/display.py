@@ -10,6 +10,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from ml_backend.lanes import Lane
 from ml_backend.progress import VERSION_SCORES, Progress, dollars, version_outcome
 from ml_backend.status import DryRun, Status, Training, Version
 
@@ -75,7 +76,7 @@ def _closing_lines(status: Status) -> Iterator[Text]:
         yield plain(f"Task {failure.task} ({failure.address}): {failure.cause}.", "yellow")
     if status.embedding.failed:
         yield plain(f"`aicl retry {status.project}` tries the failed images again.")
-    if (job := status.jobs.get("train")) and not job.busy:
+    if (job := status.jobs.get(Lane.TRAIN)) and not job.busy:
         if job.error:
             yield plain(f"Last training: {job.error}", "yellow")
         elif version := Training.model_validate(job.result or {}).version:

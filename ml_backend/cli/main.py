@@ -10,9 +10,10 @@ from rich.live import Live
 from aicl.errors import AiclError
 from ml_backend.cli import bench, operating, quality, training, transfer
 from ml_backend.cli.arguments import PROJECT_ID, AsJson, ProjectId
-from ml_backend.cli.backend import Backend
 from ml_backend.cli.display import console, dry_run_view, plain, status_view
 from ml_backend.cli.setting_options import changes_in, with_setting_options
+from ml_backend.client import Backend
+from ml_backend.lanes import Lane
 from ml_backend.status import DryRun, Status
 
 app = typer.Typer(
@@ -104,7 +105,7 @@ def dry_run(
     backend = Backend()
     backend.catch_up(project_id)
     ticket = backend.call("POST", f"/{project_id}/dry-run", params={"lmm": lmm} if lmm else {})
-    *_, result = backend.follow(project_id, "dry_run", ticket)
+    *_, result = backend.follow(project_id, Lane.DRY_RUN, ticket)
     if as_json:
         print(json.dumps({"requests": result["checks"] + result["tasks"], **result}, indent=2))
     else:

@@ -7,9 +7,10 @@ import typer
 from rich.table import Table
 
 from ml_backend.cli.arguments import AsJson, ProjectId
-from ml_backend.cli.backend import Backend
 from ml_backend.cli.display import console, plain
+from ml_backend.client import Backend
 from ml_backend.insights import Insights
+from ml_backend.lanes import Lane
 from ml_backend.status import AuditPlan
 
 app = typer.Typer()
@@ -51,7 +52,7 @@ def report(
     """Show the estimated accuracy, the classes, and the tasks that deserve a second look."""
     backend, path = Backend(), f"/{project_id}/insights"
     backend.catch_up(project_id)
-    *_, _ready = backend.follow(project_id, "insights", backend.call("POST", path))
+    *_, _ready = backend.follow(project_id, Lane.INSIGHTS, backend.call("POST", path))
     found = backend.call("GET", path)
     if as_json or with_map:
         print(json.dumps(found | ({"map": backend.call("GET", f"/{project_id}/map")} if with_map else {}), indent=2))

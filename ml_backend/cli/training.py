@@ -6,8 +6,9 @@ import typer
 
 from aicl.strategies import Depth
 from ml_backend.cli.arguments import AsJson, ProjectId
-from ml_backend.cli.backend import Backend
 from ml_backend.cli.display import console, progress_bar, versions_view
+from ml_backend.client import Backend
+from ml_backend.lanes import Lane
 from ml_backend.progress import version_outcome
 from ml_backend.status import Training, Versions
 
@@ -30,7 +31,7 @@ def train(
     ticket = backend.call("POST", path, params={"depth": depth.value} if depth else {})
     try:
         with progress_bar() as show:
-            for report in backend.follow(project_id, "train", ticket):
+            for report in backend.follow(project_id, Lane.TRAIN, ticket):
                 training = Training.model_validate(report)
                 show(training.stage, training.done, training.total)
     except KeyboardInterrupt:

@@ -10,8 +10,9 @@ import typer
 
 from aicl.errors import AiclError
 from ml_backend.cli.arguments import AsJson, ProjectId
-from ml_backend.cli.backend import Backend
 from ml_backend.cli.display import console, plain, progress_bar
+from ml_backend.client import Backend
+from ml_backend.lanes import Lane
 from ml_backend.status import Loading
 
 app = typer.Typer()
@@ -94,7 +95,7 @@ def load(
     options = {"params": {"name": table.name, "dry_run": dry_run}, "headers": {"Content-Type": "text/csv"}}
     ticket = backend.call("POST", f"/{project_id}/labels", content=table.read_bytes() or b"\n", **options)
     with progress_bar() as show:
-        for result in backend.follow(project_id, "load", ticket):
+        for result in backend.follow(project_id, Lane.LOAD, ticket):
             report = Loading.model_validate(result)
             show("Loading", report.loaded, report.total)
     if as_json:

@@ -11,7 +11,7 @@ from rich.console import Console
 
 from aicl.errors import AiclError
 from label_config import template
-from ml_backend.cli.backend import Backend
+from ml_backend.client import Backend
 from ml_backend.demo.local_label_studio import USER, LocalLabelStudio, installed
 from ml_backend.demo.processes import LOOPBACK, free_port, running
 from ml_backend.demo.samples import Sample, digits_sample, folder_sample

@@ -34,7 +34,7 @@ HANDLERS = {
     Lane.LOAD: ("ml_backend.jobs.load:LoadJob", 1),
 }
 NOT_YET_SECONDS, LONGEST_RETRY_DELAY, REJOIN_SECONDS = 2, 60, 1
-NICENESS = 5
+EXTRA_NICENESS = 5
 TORCH_LANES = (Lane.EMBED, Lane.TRAIN)
 
 
@@ -156,4 +156,4 @@ def _prepare_thread(lane: Lane) -> None:
         threadpool_limits(1, user_api="openmp")
     # Picks and pre-annotations get the processor first. Only Linux sets this for a single thread.
     if lane in (*TORCH_LANES, Lane.INSIGHTS) and sys.platform == "linux":
-        os.nice(NICENESS)
+        os.nice(EXTRA_NICENESS)

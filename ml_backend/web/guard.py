@@ -9,7 +9,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ml_backend.connection import USER_NAME, webhook_token
+from ml_backend.connection import webhook_token
+from ml_backend.environment import USER_NAME
 from ml_backend.web.refusals import refusal
 from ml_backend.web.sessions import CONSOLE_PATH, SESSION_COOKIE, is_valid_session
 

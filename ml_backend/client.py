@@ -1,4 +1,4 @@
-"""The running backend, as the CLI reaches it."""
+"""The running backend, as the CLI and other programs reach it."""
 
 import time
 from collections.abc import Collection, Iterator
@@ -8,8 +8,8 @@ from typing import Any
 import httpx
 
 from aicl.errors import AiclError
-from ml_backend.environment import DEFAULT_PORT, Environment
-from ml_backend.lanes import RECURRING_LANES
+from ml_backend.environment import DEFAULT_PORT, USER_NAME, Environment
+from ml_backend.lanes import RECURRING_LANES, Lane
 from ml_backend.status import Status
 
 POLL_SECONDS = 0.2
@@ -20,7 +20,7 @@ class Backend:
         environment = environment or Environment.read()
         left = environment.address_file
         self.url = environment.url or (left.read_text() if left.exists() else f"http://127.0.0.1:{DEFAULT_PORT}")
-        self._http = httpx.Client(auth=("aicl", environment.secret), timeout=httpx.Timeout(None, connect=5))
+        self._http = httpx.Client(auth=(USER_NAME, environment.secret), timeout=httpx.Timeout(None, connect=5))
 
     def call(self, method: str, path: str, **options: Any) -> Any:
         with self.stream(method, path, **options) as reply:
@@ -62,7 +62,7 @@ class Backend:
     def catch_up(self, project_id: int) -> None:
         """Wait until the backend has read what Label Studio holds now."""
         ticket = self.call("POST", f"/{project_id}/sync")
-        next(status for status in self.watch(project_id, ["sync"]) if status.jobs["sync"].finished >= ticket)
+        next(status for status in self.watch(project_id, [Lane.SYNC]) if status.jobs[Lane.SYNC].finished >= ticket)
 
     def settle(self, project_id: int) -> Iterator[Status]:
         """The status until the backend has done all that follows from what Label Studio holds now."""
@@ -74,12 +74,12 @@ class Backend:
 
     def disconnect(self, project_id: int) -> None:
         ticket = self.call("POST", f"/{project_id}/disconnect")
-        while (job := self.status(project_id).jobs["sync"]).finished < ticket:
+        while (job := self.status(project_id).jobs[Lane.SYNC]).finished < ticket:
             if job.error:
                 raise AiclError(job.error)
             time.sleep(POLL_SECONDS)
 
-    def follow(self, project_id: int, lane: str, ticket: int) -> Iterator[dict[str, Any]]:
+    def follow(self, project_id: int, lane: Lane, ticket: int) -> Iterator[dict[str, Any]]:
         """A one-off job's progress reports; the last is its result."""
         for status in self.watch(project_id):
             job = status.jobs[lane]
