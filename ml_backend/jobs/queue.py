@@ -54,8 +54,8 @@ def pick_writes(picks: Sequence[TaskRow], shown: int) -> Iterator[Write]:
             yield Write(task, {}, score)
 
 
-def new_spares(others: Sequence[TaskRow], embedded: Container[int], wanted: int, reserve: bool) -> set[int]:
-    """The tasks to queue so that `wanted` stand behind the picks.
+def new_spares(others: Sequence[TaskRow], embedded: Container[int], wanted: int, picks: int, reserve: bool) -> set[int]:
+    """The tasks to queue so that `wanted` stand behind the `picks` that are in the queue.
 
     With `reserve`, some that the encoder has yet to reach are added if annotators are about to overtake it.
     """
@@ -63,7 +63,7 @@ def new_spares(others: Sequence[TaskRow], embedded: Container[int], wanted: int,
     unqueued = [task.id for task in servable if task.prediction_id is None]
     queued = len(servable) - len(unqueued)
     spares = [task_id for task_id in unqueued if task_id in embedded][: max(wanted - queued, 0)]
-    if reserve and queued + len(spares) < NEARLY_DRY:
+    if reserve and picks + queued + len(spares) < NEARLY_DRY:
         spares += [task_id for task_id in unqueued if task_id not in embedded][:RESERVE]
     return set(spares)
 

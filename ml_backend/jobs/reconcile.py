@@ -73,7 +73,8 @@ class Reconciliation:
         """Write the spares and the pre-annotations. Returns how many there was no time for."""
         state, consultation = self._state, self._consultation
         others = [task for task in self._others(picks) if everything or task.id not in state.unseen]
-        spares = new_spares(others, state.row_of, self._spares, reserve=state.embedding and self._project.order_set)
+        ahead = min(len(picks), self._picks_shown) + len(state.audits.to_label())
+        spares = new_spares(others, state.row_of, self._spares, ahead, state.embedding and self._project.order_set)
         if state.snapshot is None:
             self._take_all(other_writes(others, {}, None, False, state.frozen, spares))
             return 0

@@ -22,7 +22,7 @@ def task(task_id, score, predicted, skipped):
 
 
 def settle(tasks, picks, predictions, everything):
-    spares = new_spares(tasks[picks:], ROW_OF, SPARES, reserve=True)
+    spares = new_spares(tasks[picks:], ROW_OF, SPARES, picks, reserve=True)
     writes = [
         *pick_writes(tasks[:picks], picks),
         *other_writes(tasks[picks:], ROW_OF, predictions, everything, {}, spares),
@@ -51,14 +51,14 @@ def test_from_any_state_one_round_of_writes_leaves_blank_picks_first_and_spares_
 
 
 def test_a_queue_that_runs_dry_gets_embedded_spares_and_only_then_a_reserve_at_its_end():
-    def added(queued, embedded, reserve=True):
+    def added(queued, embedded, picks=0, reserve=True):
         tasks = [task(n, 0.7 if n < queued else None, {}, n == 12)._replace(error=n == 13) for n in range(60)]
         row_of = {n: n for n in range(embedded)}
-        writes = other_writes(tasks, row_of, None, False, {}, new_spares(tasks, row_of, SPARES, reserve))
+        writes = other_writes(tasks, row_of, None, False, {}, new_spares(tasks, row_of, SPARES, picks, reserve))
         assert not any(write.labels for write in writes)
         return {write.task.id: write.score for write in writes}
 
     assert added(queued=8, embedded=9) == {8: 0.015} | dict.fromkeys([9, 10, 11, *range(14, 31)], 1)
     assert added(queued=8, embedded=9, reserve=False) == {8: 0.015}
     assert added(queued=8, embedded=30) == {8: 0.015, 9: 0.015}
-    assert added(queued=10, embedded=0) == {}
+    assert added(queued=10, embedded=0) == added(queued=4, embedded=0, picks=6) == {}
