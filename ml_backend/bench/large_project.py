@@ -21,10 +21,9 @@ from aicl.bench.datasets import Dataset
 from aicl.encoders.presets import EncoderSpec
 from aicl.questions import Floats
 from ml_backend.bench import Figures
-from ml_backend.bench.rig import Rig
+from ml_backend.bench.rig import Rig, Wait
 from ml_backend.label_studio.client import Json
 from ml_backend.lanes import Lane
-from ml_backend.services import open_store
 from ml_backend.store.counters import Total
 from ml_backend.store.table import chunks
 
@@ -33,7 +32,7 @@ BUDGET, SINGLE_WRITES, TASKS_PER_IMPORT, BYSTANDER_PAUSE = 40, 100, 10_000, 3
 
 class LargeProject:
     def __init__(self, rig: Rig, dataset: Dataset, spec: EncoderSpec, views: Mapping[str, Floats], size: int) -> None:
-        self._rig, self._size, self._store = rig, size, open_store(rig.environment)
+        self._rig, self._size, self._store = rig, size, rig.store
         self._id, self._first_class = rig.new_project(dataset.question.classes), dataset.question.classes[0]
         luck, labels = np.random.default_rng(size), np.array([row.label[0] for row in dataset.rows])
         for numbers in chunks(range(size), TASKS_PER_IMPORT):
@@ -56,9 +55,10 @@ class LargeProject:
             *_, _settled = backend.settle(project)
 
         with rig.stage("labelling", figures):
-            waits = [rig.seconds_to_next_picks(project, _truth) for _ in range(BUDGET - 1)]
-        figures |= {"next_picks_median_seconds": round(statistics.median(waits), 2)}
-        figures |= {"next_picks_slowest_seconds": round(max(waits), 2)}
+            waits = [rig.time_a_label(project, _truth) for _ in range(BUDGET - 1)]
+        for name, times in zip(Wait._fields, zip(*waits, strict=True), strict=True):
+            figures[f"{name}_median_seconds"] = round(statistics.median(times), 2)
+            figures[f"{name}_slowest_seconds"] = round(max(times), 2)
 
         # The SDK keeps its connection alive. Closing it each time, as the backend does, is faster.
         one_each = {way: self._seconds_for_one_write(way) * self._size for way in ("keep-alive", "close")}
@@ -110,7 +110,7 @@ class LargeProject:
 
         def label() -> None:
             while not ended.wait(BYSTANDER_PAUSE):
-                waits.append(self._rig.seconds_to_next_picks(project_id, lambda _: self._first_class))
+                waits.append(self._rig.time_a_label(project_id, lambda _: self._first_class).whole_pass)
 
         with ThreadPoolExecutor(1) as thread:
             labelling = thread.submit(label)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -17,15 +17,28 @@ from ml_backend.client import Backend
 from ml_backend.demo.local_label_studio import LocalLabelStudio
 from ml_backend.demo.processes import free_port, running
 from ml_backend.environment import Environment
+from ml_backend.jobs.picks import Plan
+from ml_backend.jobs.queue import PICK_CEILING
+from ml_backend.jobs.reconcile import FEWEST_SHOWN_PICKS
 from ml_backend.label_studio.client import Json, LabelStudio
+from ml_backend.services import open_store
 from ml_backend.status import Status
 
 POLL_SECONDS = 0.1
 
 
+class Wait(NamedTuple):
+    """Seconds from a submit's reply."""
+
+    next_picks: float
+    whole_pass: float
+    """The pass goes on to rewrite the spares."""
+
+
 class Rig:
     def __init__(self, server: LocalLabelStudio, server_pid: int, environment: Environment, backend_pid: int) -> None:
         self.environment, self.backend = environment, Backend(environment)
+        self.store = open_store(environment)
         self.label_studio = LabelStudio(server.url, server.token)
         self.server_process, self._backend_process = psutil.Process(server_pid), psutil.Process(backend_pid)
 
@@ -39,19 +52,29 @@ class Rig:
     def until(self, project_id: int, reached: Callable[[Status], object]) -> None:
         next(status for status in self.backend.watch(project_id, pause=POLL_SECONDS) if reached(status))
 
-    def label_next(self, project_id: int, label_for: Callable[[Json], str]) -> None:
+    def label_next(self, project_id: int, label_for: Callable[[Json], str]) -> int:
+        """Returns the task's id."""
         task = self.call("GET", f"/api/projects/{project_id}/next")
         result = {"from_name": "label", "to_name": "image", "type": "choices", "value": {"choices": [label_for(task)]}}
         shown = next((prediction["id"] for prediction in task["predictions"]), None)
         self.call("POST", f"/api/tasks/{task['id']}/annotations/", {"result": [result], "parent_prediction": shown})
+        return task["id"]
 
-    def seconds_to_next_picks(self, project_id: int, label_for: Callable[[Json], str]) -> float:
-        """From the submit's reply to the end of the pass that takes the label in and tops up the picks."""
+    def time_a_label(self, project_id: int, label_for: Callable[[Json], str]) -> Wait:
         before = self.backend.status(project_id).labelling
-        self.label_next(project_id, label_for)
+        task_id = self.label_next(project_id, label_for)
         started, given = time.perf_counter(), before.labelled + before.reviewed
+        self.until(project_id, lambda _: self._picks_follow(project_id, task_id))
+        next_picks = time.perf_counter() - started
         self.until(project_id, lambda status: status.labelling.labelled + status.labelling.reviewed > given)
-        return time.perf_counter() - started
+        return Wait(next_picks, time.perf_counter() - started)
+
+    def _picks_follow(self, project_id: int, labelled_task: int) -> bool:
+        """Whether the plan has taken that label in, and its first picks are in Label Studio."""
+        planned = Plan.model_validate(self.store.projects.get(project_id).plan).tasks
+        tasks = self.store.tasks.whole([labelled_task, *planned[:FEWEST_SHOWN_PICKS]])
+        taken_in = bool(tasks.pop(labelled_task).labels) and labelled_task not in planned
+        return taken_in and all(task.score is not None and task.score < PICK_CEILING for task in tasks.values())
 
     @contextmanager
     def stage(self, name: str, figures: Figures) -> Iterator[None]:

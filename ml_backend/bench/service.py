@@ -19,7 +19,6 @@ from ml_backend.bench.rig import POLL_SECONDS, Rig, started_rig
 from ml_backend.environment import USER_NAME, Environment
 from ml_backend.label_studio.client import MODEL_VERSION
 from ml_backend.lanes import Lane
-from ml_backend.services import open_store
 from ml_backend.store.table import chunks
 from ml_backend.store.tasks import Scope
 
@@ -46,7 +45,7 @@ def through_label_studio(
 
 def _import_rate(rig: Rig, project_id: int) -> float:
     """With the encoder loaded, as for its own rate: from when the worker starts to fetch to the last stored batch."""
-    store, total = open_store(rig.environment), rig.label_studio.project(project_id)[0]["task_number"]
+    store, total = rig.store, rig.label_studio.project(project_id)[0]["task_number"]
     rig.backend.call("POST", f"/{project_id}/connect", json={"budget": "100%"})
     rig.until(project_id, lambda status: status.embedding.device)
     started = time.perf_counter()
