@@ -1,5 +1,6 @@
 import re
 import shlex
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,10 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 def test_the_reference_is_fresh():
     assert PAGE.read_text() == reference(), "run `make reference`"
+
+
+def test_the_changelog_has_this_version():
+    assert f"\n## {version('label-studio-aicl')}\n" in (ROOT / "CHANGELOG.md").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
