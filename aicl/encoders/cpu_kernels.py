@@ -20,22 +20,22 @@ class CpuKernels(TorchFunctionMode):
         self._packed: dict[tuple[int, torch.Size], tuple[Tensor, Tensor]] = {}
 
     @staticmethod
-    def suit(device: torch.device) -> bool:
-        on_x86 = bool(torch.cpu.get_capabilities().get("avx2"))
-        return device.type == "cpu" and on_x86 and torch.backends.mkldnn.is_available()
+    def suit(device: torch.device, dtype: torch.dtype) -> bool:
+        """In fp32, torch's own kernels are the faster."""
+        return device.type == "cpu" and dtype == torch.bfloat16 and torch.backends.mkldnn.is_available()
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if func is functional.linear and args[0].ndim == 3:
             return self._linear(*args, **kwargs)
-        if func is functional.scaled_dot_product_attention and self._dtype == torch.bfloat16 and len(args) == 3:
+        if func is functional.scaled_dot_product_attention and len(args) == 3:
             others = (value for name, value in kwargs.items() if name != "scale")
             if not any(isinstance(value, Tensor) or value for value in others):
                 return _attention(args[0], args[1], args[2], kwargs.get("scale"))
         return func(*args, **kwargs)
 
     def _linear(self, tokens: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        """By oneDNN, with the weights laid out for it once. torch's own choice, MKL, is slow on AMD processors."""
+        """By oneDNN, with the weights laid out for it once."""
         if (key := (weight.data_ptr(), weight.shape)) not in self._packed:
             # The weight is kept too, so that its address cannot come to be another's.
             self._packed[key] = weight, torch.ops.mkldnn._reorder_linear_weight(weight.to(self._dtype))

@@ -1,5 +1,6 @@
 """Embedding images and text in batches."""
 
+import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -32,14 +33,14 @@ class Encoder:
         self.dtype = dtype or fast_dtype(self.device)
         # Cores that share one pass wait for each other after every operation, and for long if one is needed elsewhere.
         cores = torch.get_num_threads()
-        streams = min(cores, MOST_STREAMS) if self.device.type == "cpu" else 1
+        streams = self._stream_count = min(cores, MOST_STREAMS) if self.device.type == "cpu" else 1
         self._streams = ThreadPoolExecutor(streams, "encoder", _keep_to, (cores // streams,))
         self.batch_size = streams * IMAGES_PER_PASS if self.device.type == "cpu" else GPU_BATCH
         self.backbones = backbones
         self.side = max(backbone.side for backbone in backbones)
         for backbone in backbones:
             backbone.to(self.device).keep_patches_exact(self.device)
-        self._kernels = CpuKernels(self.dtype) if CpuKernels.suit(self.device) else nullcontext()
+        self._kernels = CpuKernels(self.dtype) if CpuKernels.suit(self.device, self.dtype) else nullcontext()
 
     @classmethod
     def load(cls, spec: EncoderSpec, device: str | None = None) -> "Encoder":
@@ -67,7 +68,7 @@ class Encoder:
         return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
     def _embed_batch(self, images: Sequence[Prepared]) -> dict[str, Floats]:
-        size = IMAGES_PER_PASS if self.device.type == "cpu" else len(images)
+        size = math.ceil(len(images) / self._stream_count)
         parts = [images[start : start + size] for start in range(0, len(images), size)]
         # The later models tend to be the slower, and the batch ends sooner if they go first.
         passes = [[self._streams.submit(self._pass, one, part) for part in parts] for one in reversed(self.backbones)]

@@ -7,6 +7,7 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 from aicl.encoders.backbone import Backbone
+from aicl.encoders.cpu_kernels import CpuKernels
 from aicl.encoders.encoder import Encoder
 from aicl.encoders.presets import CLIP, PRESETS, EncoderSpec, offered
 from aicl.errors import AiclError
@@ -44,6 +45,27 @@ def test_the_fast_path_agrees_with_full_precision_in_every_view(dtype, least):
     assert len(fast) == 16
     assert lowest_cosine(fast, exact) > least
     assert fast[CLIP][0] @ fast[CLIP][1] > fast[CLIP][0] @ fast[CLIP][3]
+
+
+@pytest.mark.parametrize("model", DEFAULT.models)
+def test_our_kernels_compute_what_torchs_do(model):
+    backbones = [Backbone(model)]
+    with CpuKernels(torch.float32):
+        ours = in_full_precision(backbones)
+    assert lowest_cosine(ours, in_full_precision(backbones)) > 0.9999
+
+
+def test_full_precision_is_left_to_torchs_kernels():
+    cpu = torch.device("cpu")
+    assert (CpuKernels.suit(cpu, torch.float32), CpuKernels.suit(cpu, torch.bfloat16)) == (False, True)
+
+
+def test_a_small_batch_is_shared_among_the_cores(monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    encoder, passes = Encoder.load(EncoderSpec.parse("timm:resnet18.a1_in1k"), "cpu"), []
+    encoder.backbones[0].register_forward_pre_hook(lambda _model, inputs: passes.append(len(inputs[0])))
+    embedded(encoder)
+    assert passes == [2, 2]
 
 
 def test_clip_embeds_as_open_clip_does():
@@ -91,7 +113,9 @@ def test_running_out_of_gpu_memory_shrinks_the_batch():
     assert {len(view) for view in views.values()} == {128}
 
 
-def test_a_batch_that_does_not_fit_is_halved_until_it_does():
+def test_a_batch_that_does_not_fit_is_halved_until_it_does(monkeypatch):
+    # One pass for each batch, as on a GPU.
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
     encoder = Encoder.load(EncoderSpec.parse("timm:resnet18.a1_in1k"), "cpu")
     [whole] = embedded(encoder).values()
 
