@@ -62,7 +62,10 @@ def browsers_show(content: bytes) -> bool:
 def anonymous_jpeg(content: bytes, longest_side: int) -> bytes:
     """Re-encode an image file from its pixels alone, so that no metadata survives."""
     picture = decode(content, longest_side)
-    picture.thumbnail((longest_side, longest_side))
+    # Pillow's `thumbnail` can round a strip's short side to nothing, and keeps the file's own reader.
+    scale = min(longest_side / max(picture.size), 1)
+    width, height = (max(round(side * scale), 1) for side in picture.size)
+    picture = picture.resize((width, height), reducing_gap=HEADROOM)
     picture.info.clear()
     jpeg = BytesIO()
     picture.save(jpeg, "JPEG", quality=90)

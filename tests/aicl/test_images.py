@@ -24,6 +24,15 @@ def test_each_format_gives_the_same_picture(kind):
     assert distance(picture, PICTURE) < 2
 
 
+@pytest.mark.parametrize("kind", FORMATS)
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+@pytest.mark.parametrize("side", [32, 768])
+def test_each_format_can_be_sent_shrunk_or_as_it_is(kind, mode, side):
+    sent = Image.open(BytesIO(anonymous_jpeg(saved(PICTURE.convert(mode), kind), side)))
+    assert sent.width == min(side, PICTURE.width)
+    assert distance(sent, PICTURE.resize(sent.size)) < 3
+
+
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_the_encoder_and_the_lmm_get_the_picture_as_a_browser_turns_it(orientation):
     exif = Image.Exif()
@@ -77,11 +86,11 @@ def test_dicom_that_cannot_be_read_says_why():
             decode(file, 224)
 
 
-@pytest.mark.parametrize("size", [(1, 1), (1, 30_000), (30_000, 2)])
-def test_extreme_shapes(size):
+@pytest.mark.parametrize(("size", "sent"), [((1, 1), (1, 1)), ((1, 30_000), (1, 768)), ((30_000, 2), (768, 1))])
+def test_extreme_shapes(size, sent):
     file = saved(Image.new("RGB", size, "red"), "PNG")
     assert decode(file, 224).size == size
-    assert max(Image.open(BytesIO(anonymous_jpeg(file, 768))).size) <= 768
+    assert Image.open(BytesIO(anonymous_jpeg(file, 768))).size == sent
 
 
 def test_transparency_shows_the_white_page():
