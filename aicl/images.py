@@ -68,7 +68,8 @@ def anonymous_jpeg(content: bytes, longest_side: int) -> bytes:
     picture = picture.resize((width, height), reducing_gap=HEADROOM)
     picture.info.clear()
     jpeg = BytesIO()
-    picture.save(jpeg, "JPEG", quality=90)
+    # Colour keeps its full resolution, which small stained structures need. LMMs charge by pixels, not bytes.
+    picture.save(jpeg, "JPEG", quality=90, subsampling="4:4:4")
     return jpeg.getvalue()
 
 
