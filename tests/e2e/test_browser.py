@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.support.fake_lmm import Gallery, answer
-from tests.support.users import EVIDENCE_CONFIG, Aicl, Project, chosen, eventually
+from tests.support.users import EVIDENCE_CONFIG, SMALL_ENCODER, Aicl, Project, chosen, eventually
 
 HOSTILE = '<img src=x onerror="document.title=1"> **bold** [link](/x) $image\n\n<script>document.title=1</script>'
 
@@ -69,7 +69,7 @@ def test_the_evidence_shows_examples_and_the_lmms_words_as_text(manager, page, f
         project.submit(task)
     fake_lmm.respond = lambda seen: answer(digits[gallery.index(seen.images[-1])][1], reasoning=HOSTILE)
     lmm = {"AICL_LMM": "anthropic:claude-haiku-5-5", "AICL_LMM_URL": fake_lmm.url, "ANTHROPIC_API_KEY": "test-key"}
-    with Aicl(tmp_path, manager, AICL_ENCODERS="clip", **lmm).serving() as aicl:
+    with Aicl(tmp_path, manager, **SMALL_ENCODER, **lmm).serving() as aicl:
         aicl("connect", project.id, "--budget", 20)
         aicl.wait(project)
 
@@ -86,7 +86,7 @@ def test_the_evidence_shows_examples_and_the_lmms_words_as_text(manager, page, f
                 thumbnail.locator("..").inner_text().strip() == project.truth[int(thumbnail.get_attribute("alt")[5:])]
             )
         assert page.title() != "1"
-        next_task(page, "Submit current annotation")
+        held = next_task(page, "Submit current annotation")
         [annotation] = manager("GET", f"/api/tasks/{task['id']}/annotations")
         assert [item["value"] for item in annotation["result"]] == [{"choices": [chosen(prediction)]}]
 
@@ -94,4 +94,7 @@ def test_the_evidence_shows_examples_and_the_lmms_words_as_text(manager, page, f
         eventually(lambda: not aicl.wait(project)["preannotation"]["evidence_left"])
         aicl("set", project.id, "--budget", 23)
         aicl.wait(project)
-        project.label_picks(3, user=manager.invite())
+        assert len(picks := project.open_picks()) == 3
+        # Label Studio keeps the task that the browser has open from anyone else.
+        free = picks - {held["id"]}
+        assert project.label_picks(len(free), user=manager.invite()).keys() == free

@@ -4,7 +4,7 @@ import socket
 import subprocess
 from contextlib import contextmanager
 
-from tests.support.users import AICL, Aicl, User
+from tests.support.users import AICL, SMALL_ENCODER, Aicl, User
 
 
 @contextmanager
@@ -27,7 +27,7 @@ def test_the_demo_starts_everything_stops_everything_and_carries_on(digits, tmp_
     (tmp_path / "scans" / "more").mkdir(parents=True)
     for number, (png, _) in enumerate(digits[:24]):
         (tmp_path / "scans" / ("more" if number % 2 else "") / f"é {number // 2}.PNG").write_bytes(png)
-    aicl = Aicl(tmp_path / "home", User("http://127.0.0.1:1", "not-the-demos"), AICL_ENCODERS="clip")
+    aicl = Aicl(tmp_path / "home", User("http://127.0.0.1:1", "not-the-demos"), **SMALL_ENCODER)
     options = ["--images", str(tmp_path / "scans"), "--labels", "odd, even", "--port", str(aicl.port)]
     assert "at least two classes" in aicl.fails("demo", *options[:2])
 

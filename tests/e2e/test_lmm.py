@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from tests.support.fake_lmm import Fault, Gallery, Say, answer
-from tests.support.users import DIGIT_CONFIG, Aicl, Project, chosen, eventually
+from tests.support.users import DIGIT_CONFIG, SMALL_ENCODER, Aicl, Project, chosen, eventually
 
 EXAMPLES, TASKS = 20, 80
 
@@ -185,7 +185,7 @@ def test_faults_and_a_kill_lose_nothing_and_repeat_only_what_was_in_flight(manag
 
     fake_lmm.respond = unreliably
     local = {"AICL_LMM": "openai:local-model", "AICL_LMM_URL": fake_lmm.url + "/v1", "AICL_LMM_CONCURRENCY": "4"}
-    aicl = Aicl(tmp_path, manager, AICL_ENCODERS="clip", **local)
+    aicl = Aicl(tmp_path, manager, **SMALL_ENCODER, **local)
     with aicl.serving():
         aicl("connect", scene.project.id, "--budget", EXAMPLES, "--request-cap", 90)
         eventually(lambda: len(answered) > 50)

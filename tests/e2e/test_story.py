@@ -9,7 +9,7 @@ import pytest
 from ml_backend.label_studio.client import LabelStudio
 from tests.support.drawings import SHAPES, import_shapes
 from tests.support.server import http_server, passed_on
-from tests.support.users import Aicl, Project, User, choice, chosen, eventually
+from tests.support.users import ONE_CORE, SMALL_ENCODER, Aicl, Project, User, choice, chosen, eventually
 
 
 @pytest.mark.reported("label-studio#5063", "label-studio#5654")
@@ -188,7 +188,7 @@ def test_deleted_predictions_come_back_and_a_removed_backend_stops(aicl, manager
 def test_a_killed_backend_carries_on_with_a_personal_access_token(manager, digits, tmp_path):
     colleague = manager.invite()
     token = colleague("POST", "/api/token/")["token"]
-    aicl, project = Aicl(tmp_path, manager, LABEL_STUDIO_API_KEY=token, AICL_ENCODERS="clip"), Project(manager)
+    aicl, project = Aicl(tmp_path, manager, LABEL_STUDIO_API_KEY=token, **SMALL_ENCODER, **ONE_CORE), Project(manager)
     with aicl.serving():
         aicl("connect", project.id, "--budget", 6)
         project.upload(digits)

@@ -32,11 +32,14 @@ EVIDENCE_CONFIG = template("single_choice", list("0123456789"))
 
 
 def eventually(condition, seconds=180):
+    """A costly condition is asked less often, to leave the processor to what it waits for."""
     deadline = time.monotonic() + seconds
-    while not (outcome := condition()):
+    while True:
+        asked = time.monotonic()
+        if outcome := condition():
+            return outcome
         assert time.monotonic() < deadline, "it did not come about"
-        time.sleep(0.1)
-    return outcome
+        time.sleep(min(0.1 + 2 * (time.monotonic() - asked), 1))
 
 
 def choice(label, name="label", origin="manual"):
