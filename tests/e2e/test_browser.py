@@ -94,7 +94,8 @@ def test_the_evidence_shows_examples_and_the_lmms_words_as_text(manager, page, f
         eventually(lambda: not aicl.wait(project)["preannotation"]["evidence_left"])
         aicl("set", project.id, "--budget", 23)
         aicl.wait(project)
-        assert len(picks := project.open_picks()) == 3
+        picks = project.open_picks()
+        assert len(picks) == 3
         # Label Studio keeps the task that the browser has open from anyone else.
         free = picks - {held["id"]}
         assert project.label_picks(len(free), user=manager.invite()).keys() == free
