@@ -1,8 +1,8 @@
 """The running backend, as the CLI and other programs reach it."""
 
-import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from time import sleep
 from typing import Any
 
 import httpx
@@ -57,7 +57,7 @@ class Backend:
             if error := next((job.error for lane, job in status.jobs.items() if lane in lanes and job.error), None):
                 raise AiclError(error)
             yield status
-            time.sleep(pause)
+            sleep(pause)
 
     def catch_up(self, project_id: int) -> None:
         """Wait until the backend has read what Label Studio holds now."""
@@ -77,7 +77,7 @@ class Backend:
         while (job := self.status(project_id).jobs[Lane.SYNC]).finished < ticket:
             if job.error:
                 raise AiclError(job.error)
-            time.sleep(POLL_SECONDS)
+            sleep(POLL_SECONDS)
 
     def follow(self, project_id: int, lane: Lane, ticket: int) -> Iterator[dict[str, Any]]:
         """A one-off job's progress reports; the last is its result."""

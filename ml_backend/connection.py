@@ -1,7 +1,6 @@
 """This backend's entry in a project's Settings > Model."""
 
 import hmac
-import time
 
 from aicl.errors import AiclError
 from ml_backend.environment import USER_NAME
@@ -72,7 +71,7 @@ def change_settings(services: Services, project_id: int, changes: Json) -> Proje
 
 def is_connected(services: Services, project: Project, remote: Json) -> bool:
     """Look now and then, since Label Studio does not say when a backend is added or removed."""
-    now = time.time()
+    now = services.clock()
     checked, edited = now - project.connection_checked_at < RECHECK_SECONDS, now - project.setup_at < EDIT_SECONDS
     if project.backend_url and not project.leaving and (checked or edited):
         return True
@@ -85,7 +84,7 @@ def is_connected(services: Services, project: Project, remote: Json) -> bool:
 
 
 def _own_entry(services: Services, project: Project) -> Json | None:
-    listed_at = time.time()
+    listed_at = services.clock()
     backends = services.label_studio.backends(project.id)
     known = [b for b in backends if b["url"].rstrip("/") in (project.backend_url, services.environment.url)]
     # Under another name, such as localhost, it is ours if the listing made Label Studio call us.
@@ -104,7 +103,7 @@ def _adopt(services: Services, project: Project, url: str) -> None:
     services.store.projects.update(project.id, backend_url=url, organization=organization)
     wanted = webhook_settings(services.environment.secret, project.id)
     services.label_studio.ensure_webhook(project.id, f"{url}/webhook", wanted)
-    services.store.projects.update(project.id, connection_checked_at=time.time())
+    services.store.projects.update(project.id, connection_checked_at=services.clock())
 
 
 def _withdraw(services: Services, project: Project, remote: Json, entry: Json | None) -> None:

@@ -1,6 +1,7 @@
 """What the web process and the worker both work with."""
 
 import logging
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,7 @@ from ml_backend.label_studio.downloads import Downloader
 from ml_backend.project_settings import ProjectSettings
 from ml_backend.store import Store
 from ml_backend.store.schema import EncoderVersion, Project
+from ml_backend.store.table import Clock
 from ml_backend.store.tasks import Scope
 
 log = logging.getLogger(__name__)
@@ -52,23 +54,23 @@ class Setup:
         return {"encoder": self.encoder_name, "models": self.encoder.key}
 
 
-def open_store(environment: Environment, on_wake: Callable[[], None] = lambda: None) -> Store:
+def open_store(environment: Environment, on_wake: Callable[[], None] = lambda: None, clock: Clock = time.time) -> Store:
     if environment.database_url:
-        return Store(environment.database_url.get_secret_value(), on_wake)
+        return Store(environment.database_url.get_secret_value(), on_wake, clock)
     environment.store_file.touch(0o600)
-    return Store(environment.store_file, on_wake)
+    return Store(environment.store_file, on_wake, clock)
 
 
 class Services:
-    def __init__(self, environment: Environment) -> None:
-        self.environment = environment
+    def __init__(self, environment: Environment, clock: Clock = time.time) -> None:
+        self.environment, self.clock = environment, clock
         self.lmm = ModelName.parse(environment.lmm) if environment.lmm else None
         self.encoders = offered(environment.encoders)
         self.label_studio = LabelStudio(environment.label_studio_url, environment.api_key)
         self.downloader = Downloader(self.label_studio, environment.image_hosts, environment.browser_url)
         self._redis_url = environment.redis_url.get_secret_value() if environment.redis_url else None
         self.doorbell = SharedDoorbell(self._redis_url) if self._redis_url else Doorbell()
-        self.store = open_store(environment, self.doorbell.ring)
+        self.store = open_store(environment, self.doorbell.ring, clock)
 
     def check_servers(self) -> None:
         """A Label Studio that is down may only be starting."""

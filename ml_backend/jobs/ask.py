@@ -49,7 +49,7 @@ class AskJob:
             self._runner.run(Dispatch(workshop, job.project_id, self._lmm, self._throttle).run())
         except LmmHalted as halt:
             log.warning("LMM paused: %s", halt, extra={"project": job.project_id})
-            resume_at = time.time() + halt.retry_after if halt.retry_after else None
+            resume_at = workshop.clock() + halt.retry_after if halt.retry_after else None
             again = f"It is tried again by itself, or at once by `aicl retry {job.project_id}`." if resume_at else ""
             workshop.store.projects.update(job.project_id, lmm_pause=f"{halt} {again}".strip(), lmm_resume_at=resume_at)
 

@@ -1,16 +1,17 @@
 """The job that fetches and embeds a project's new images, and its questions and class captions."""
 
+from __future__ import annotations
+
 import hashlib
 import logging
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from functools import cache, lru_cache, partial
+from functools import partial
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
-from aicl.cci.networks import Head, Tower
-from aicl.encoders.encoder import Encoder, Prepared, TextEncoder
-from aicl.encoders.presets import EncoderSpec
 from aicl.errors import AiclError, UnreadableImage
 from aicl.images import browsers_show, decode
 from aicl.overlap import two_at_a_time
@@ -27,6 +28,10 @@ from ml_backend.store.schema import Job, Task
 from ml_backend.store.table import chunks
 from ml_backend.store.tasks import Fetch
 
+if TYPE_CHECKING:
+    from aicl.encoders.encoder import Encoder, Prepared
+    from ml_backend.jobs.models import Models
+
 log = logging.getLogger(__name__)
 
 TASKS_PER_LOOK, TASKS_PER_HEAD_BATCH, TEXTS_PER_BATCH = 2048, 4096, 256
@@ -38,11 +43,9 @@ TEXTS_CLAIM = "texts"
 
 
 class EmbedJob:
-    def __init__(self, workshop: Workshop) -> None:
-        self._workshop, self._store, device = workshop, workshop.store, workshop.environment.device
-        self._encoder = cache(self._load_encoder)
-        self._text_encoder = lru_cache(1)(partial(TextEncoder, device=device))
-        self._tower = lru_cache(2)(self._load_tower)
+    def __init__(self, workshop: Workshop, models: Models | None = None) -> None:
+        self._workshop, self._store = workshop, workshop.store
+        self._models: Models = models or resolve_name("ml_backend.jobs.models:Models")(workshop)
         self._downloads = ThreadPoolExecutor(DOWNLOADS_AT_ONCE, "download")
 
     def __call__(self, job: Job) -> None:
@@ -59,7 +62,7 @@ class EmbedJob:
                     reported, pause = time.monotonic(), min(REPORT_BACKOFF * pause, LONGEST_REPORT_SECONDS)
                     jobs.wake(job.project_id, Lane.SYNC)
                 if time.monotonic() - started > SLICE_SECONDS and jobs.any_due(Lane.EMBED, other_than=job.project_id):
-                    jobs.update(job.project_id, [Lane.EMBED], due=time.time())
+                    jobs.update(job.project_id, [Lane.EMBED], due=self._workshop.clock())
                     return
 
     def _is_current(self, setup: Setup) -> bool:
@@ -70,26 +73,17 @@ class EmbedJob:
         """Yields after storing each batch."""
         if texts and self._claim(setup, [TEXTS_CLAIM]):
             for batch in chunks(unembedded_texts(self._store, setup, set(texts)), TEXTS_PER_BATCH):
-                vectors = {TEXT_VIEW: self._text_encoder(setup.encoder.text_model).embed(batch)}
+                vectors = {TEXT_VIEW: self._models.text_encoder(setup.encoder.text_model).embed(batch)}
                 self._store.embeddings.add(setup.text_key, list(map(fingerprint, batch)), vectors, setup.project.id)
                 yield True
-        yield from self._image_batches(setup, setup.encoder.key, partial(self._encoder, setup.encoder))
+        yield from self._image_batches(setup, setup.encoder.key, partial(self._models.encoder, setup.encoder))
         if (version := setup.version) and version.summary["depth"] == Depth.HEAD:
             yield from self._head_batches(setup, version.key)
         elif version:
-            yield from self._image_batches(setup, version.key, partial(self._tower, setup.encoder, version.key))
-
-    def _load_encoder(self, spec: EncoderSpec) -> Encoder:
-        encoder = Encoder.load(spec, self._workshop.environment.device)
-        log.info("Loaded the encoder %s on %s", "+".join(spec.models), encoder)
-        return encoder
-
-    def _load_tower(self, base: EncoderSpec, key: str) -> Encoder:
-        tower = Tower.load(base.models[0], self._store.versions.weights(key))
-        return Encoder([tower], self._workshop.environment.device)
+            yield from self._image_batches(setup, version.key, partial(self._models.tower, setup.encoder, version.key))
 
     def _head_batches(self, setup: Setup, key: str) -> Iterator[bool]:
-        store, head = self._store, Head.load(self._store.versions.weights(key))
+        store, head = self._store, self._models.head(key)
         while True:
             tasks = store.tasks.whole(store.tasks.unembedded(setup.scope, key, TASKS_PER_HEAD_BATCH))
             ready = sorted(store.embeddings.known(setup.encoder.key, [task.digest or "" for task in tasks.values()]))

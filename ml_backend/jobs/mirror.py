@@ -1,6 +1,5 @@
 """Bringing the store's copy of a project's tasks up to date, reading only what has changed."""
 
-import time
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 
@@ -40,7 +39,7 @@ class Mirror:
         if ours.predictions != remote["total_predictions_number"]:
             self.read_predictions()
         read_until = (now - OVERLAP).timestamp()
-        self._store.projects.update(project_id, read_as=read_as, read_until=read_until, looked_at=time.time())
+        self._store.projects.update(project_id, read_as=read_as, read_until=read_until, looked_at=self._store.clock())
 
     def read_predictions(self) -> None:
         by_task = defaultdict(list)
@@ -59,12 +58,12 @@ class Mirror:
         before = store.tasks.counts(project_id)
         for number, page in enumerate(self._label_studio.tasks(project_id, changed_since)):
             store.tasks.mirror(project_id, [self._row(task, before.examples) for task in page])
-            store.projects.update(project_id, last_change_at=time.time())
+            store.projects.update(project_id, last_change_at=self._store.clock())
             if number == 1:
                 # This is a long read, and embedding need not wait for its end.
                 store.jobs.wake(project_id, Lane.EMBED, request=self._encoder_order)
         if (after := store.tasks.counts(project_id)).tasks > before.tasks:
-            store.projects.update(project_id, last_arrival_at=time.time())
+            store.projects.update(project_id, last_arrival_at=self._store.clock())
         return after
 
     def _row(self, task: Json, wave: int) -> Json:

@@ -1,6 +1,5 @@
 """Writing to Label Studio, and noting each write in the mirror."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -38,7 +37,11 @@ class Publisher:
         """New predictions first, since they can go in bulk."""
         new, size = [write for write in writes if write.task.prediction_id is None], self._remote["task_number"]
         pending = self._setup.project.pending_import
-        if pending and time.time() < pending["until"] and any(write.task.id == pending["task"] for write in new):
+        if (
+            pending
+            and self._store.clock() < pending["until"]
+            and any(write.task.id == pending["task"] for write in new)
+        ):
             raise NotYet
         if len(new) >= FEWEST_FOR_BULK + size // TASKS_PER_SINGLE_WRITE:
             first = FRONT if len(new) > 2 * FRONT > 2 * self._remote["total_predictions_number"] else len(new)
@@ -53,7 +56,10 @@ class Publisher:
         self._note("evidence", task_id, has_evidence=bool(markup), evidence_basis=basis)
 
     def _import(self, writes: Sequence[Write]) -> None:
-        project_id, until = self._setup.project.id, time.time() + IMPORT_SECONDS + IMPORT_SECONDS_PER_TASK * len(writes)
+        project_id, until = (
+            self._setup.project.id,
+            self._store.clock() + IMPORT_SECONDS + IMPORT_SECONDS_PER_TASK * len(writes),
+        )
         self._store.projects.update(project_id, pending_import={"task": writes[-1].task.id, "until": until})
         try:
             self._label_studio.import_predictions(project_id, [self._prediction(write) for write in writes])

@@ -63,7 +63,7 @@ class Reconciliation:
         order = taken_over or (self._remote if self._project.order_set else None)
         if order and (cause := why_order_fails(self._project.id, order, tasks, picks_wait=bool(picks))):
             status.disorder = f"{cause} {offer_ranked_tab(self._services, self._project)}"
-        add_time_left(status, self._project.report)
+        add_time_left(status, self._project.report, store.clock())
         store.projects.update(self._project.id, report=status.model_dump(mode="json"))
         if evidence_left or outdated:
             store.jobs.wake(self._project.id, Lane.SYNC)

@@ -1,6 +1,5 @@
 """A project's state, summed up for its status."""
 
-import time
 from collections.abc import Iterator
 from statistics import fmean
 
@@ -54,11 +53,11 @@ def describe(services: Services, state: State, remote: Json, tasks: list[TaskRow
     )
 
 
-def add_time_left(status: Status, previous: Json | None) -> None:
+def add_time_left(status: Status, previous: Json | None, now: float) -> None:
     """Extrapolate each stage from when it last had nothing to do, or was given more."""
     # People start when they please.
     unbegun = {"labelling": not status.labelling.labelled, "audit": status.audits and not status.audits[-1].labelled}
-    earlier, now = Status.model_validate(previous).paces if previous else {}, time.time()
+    earlier = Status.model_validate(previous).paces if previous else {}
     for stage, left in status.work_left().items():
         if left > 0 and not unbegun.get(stage):
             pace = earlier[stage] if stage in earlier and left <= earlier[stage].left else Pace(since=now, left=left)

@@ -1,6 +1,5 @@
 """A project at one moment, in the method's terms."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -39,7 +38,7 @@ class State:
         self.texts_to_embed = unembedded_texts(store, setup, asked | captions)
         self._captions_missing = not captions.isdisjoint(self.texts_to_embed)
         self.embedding = images_left or bool(self.texts_to_embed)
-        self.arriving = self.embedding or time.time() - setup.project.last_arrival_at < ARRIVAL_SECONDS
+        self.arriving = self.embedding or store.clock() - setup.project.last_arrival_at < ARRIVAL_SECONDS
         earlier = previous.snapshot if previous else None
         self.snapshot: Snapshot | None = current_snapshot(store, setup, self._in_scope, earlier, self.arriving)
         rows = self.snapshot.rows if self.snapshot else {}

@@ -60,7 +60,7 @@ class Upkeep:
             self._store.deletions.unused()
 
     def _retry(self, project: Project) -> None:
-        if project.lmm_resume_at and project.lmm_resume_at <= time.time():
+        if project.lmm_resume_at and project.lmm_resume_at <= self._store.clock():
             self._store.answers.resume(project.id)
         self._store.tasks.retry_failed(project.id, only_passing=True)
 
@@ -69,7 +69,7 @@ class Upkeep:
             return False
         looked_at = max(project.looked_at, project.last_change_at)
         patience = min(max(looked_at - project.last_change_at, SOONEST_LOOK), LATEST_LOOK)
-        return time.time() - looked_at > patience and not self._store.jobs.is_busy(project.id, Lane.SYNC)
+        return self._store.clock() - looked_at > patience and not self._store.jobs.is_busy(project.id, Lane.SYNC)
 
     def _is_time(self, chore: str, every: float) -> bool:
         now = time.monotonic()

@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pkgutil import resolve_name
@@ -37,24 +37,32 @@ NOT_YET_SECONDS, LONGEST_RETRY_DELAY, REJOIN_SECONDS = 2, 60, 1
 EXTRA_NICENESS = 5
 TORCH_LANES = (Lane.EMBED, Lane.TRAIN)
 
+Handler = Callable[[Job], None]
+
 
 class Worker:
-    def __init__(self, workshop: Workshop, lanes: Collection[Lane]) -> None:
+    def __init__(
+        self, workshop: Workshop, lanes: Collection[Lane], handlers: Mapping[Lane, Handler] | None = None
+    ) -> None:
+        """`handlers` take the place of those in HANDLERS."""
         self._workshop, self._store, self._name, self._lanes = workshop, workshop.store, workshop.worker, lanes
         self._threads = {lane: ThreadPoolExecutor(HANDLERS[lane][1], lane, _prepare_thread, (lane,)) for lane in lanes}
         self._running: dict[Future[None], Lane] = {}
-        self._handlers: dict[Lane, Callable[[Job], None]] = {}
+        self._handlers = dict(handlers or {})
         self._importing = threading.Lock()
         self._rejoin_at: dict[tuple[int, str], float] = {}
         if Lane.SYNC in lanes:
             self._handler(Lane.SYNC)
 
-    def run(self) -> None:
+    def enlist(self) -> None:
         self._store.workers.enlist(self._name, self._lanes)
         # A restart may have brought a better key.
         for project_id in self._store.projects.connected() if Lane.ASK in self._lanes else ():
             self._store.answers.resume(project_id)
             self._store.jobs.wake(project_id, Lane.SYNC)
+
+    def run(self) -> None:
+        self.enlist()
         upkeep = Upkeep(self._workshop, coordinates=Lane.SYNC in self._lanes)
         while True:
             with suppress(NotConnected):
@@ -79,12 +87,12 @@ class Worker:
     def _start(self, lane: Lane, job: Job) -> Future[None] | None:
         if job.worker is None:
             claimed = self._store.jobs.claim(job, self._name)
-            return self._threads[lane].submit(self._lead, lane, claimed) if claimed else None
+            return self._threads[lane].submit(self.lead, lane, claimed) if claimed else None
         if time.monotonic() >= self._rejoin_at.get((job.project_id, lane), 0):
             return self._threads[lane].submit(self._join, lane, job.project_id)
         return None
 
-    def _handler(self, lane: Lane) -> Callable[[Job], None]:
+    def _handler(self, lane: Lane) -> Handler:
         if lane not in self._handlers:
             # Two threads that import the same large package can each see it half made.
             with self._importing:
@@ -98,7 +106,8 @@ class Worker:
             if lane in SHARED_LANES:
                 self._store.workers.release(self._name, lane)
 
-    def _lead(self, lane: Lane, job: Job) -> None:
+    def lead(self, lane: Lane, job: Job) -> None:
+        """Run a job that this worker has claimed, and store its outcome."""
         jobs = self._store.jobs
         try:
             self._work(lane, job)

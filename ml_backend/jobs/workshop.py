@@ -1,19 +1,21 @@
 """What a worker's jobs share, beyond the services of every process."""
 
 import threading
+import time
 
 from cachetools import LRUCache
 
 from ml_backend.environment import Environment
 from ml_backend.jobs.state import State
 from ml_backend.services import Services
+from ml_backend.store.table import Clock
 
 REMEMBERED_PROJECTS = 4
 
 
 class Workshop(Services):
-    def __init__(self, environment: Environment, worker: str) -> None:
-        super().__init__(environment)
+    def __init__(self, environment: Environment, worker: str, clock: Clock = time.time) -> None:
+        super().__init__(environment, clock)
         self.worker = worker
         self._states: LRUCache[int, State] = LRUCache(REMEMBERED_PROJECTS)
         self._lock = threading.Lock()

@@ -1,5 +1,6 @@
 """The database, SQLite or PostgreSQL. Nothing outside this package uses SQLAlchemy."""
 
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,17 +16,20 @@ from ml_backend.store.insights import InsightRecords
 from ml_backend.store.jobs import Jobs
 from ml_backend.store.ledger import Ledger
 from ml_backend.store.projects import Projects
+from ml_backend.store.table import Clock
 from ml_backend.store.tasks import Tasks
 from ml_backend.store.versions import Versions
 from ml_backend.store.workers import Workers
 
 
 class Store:
-    def __init__(self, location: Path | str, on_wake: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, location: Path | str, on_wake: Callable[[], None] = lambda: None, clock: Clock = time.time
+    ) -> None:
         """`location` is an SQLite file or a PostgreSQL URL. `on_wake` is called once a job has been woken."""
-        self.engine = open_engine(location)
+        self.engine, self.clock = open_engine(location), clock
         sessions = sessionmaker(self.engine, expire_on_commit=False)
-        self.projects = Projects(sessions)
+        self.projects = Projects(sessions, clock)
         self.tasks = Tasks(sessions)
         self.embeddings = Embeddings(sessions)
         self.versions = Versions(sessions)
@@ -34,6 +38,6 @@ class Store:
         self.audits = AuditRecords(sessions)
         self.insights = InsightRecords(sessions)
         self.deletions = Deletions(sessions)
-        self.jobs = Jobs(sessions, on_wake)
-        self.workers = Workers(sessions)
+        self.jobs = Jobs(sessions, clock, on_wake)
+        self.workers = Workers(sessions, clock)
         self.counters = Counters(sessions)

@@ -1,6 +1,5 @@
 """The job queue: one row for each project and lane, so that any number of wake-ups merge into one run."""
 
-import time
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -11,17 +10,17 @@ from sqlalchemy.orm import Session, defer, sessionmaker
 from ml_backend.lanes import SHARED_LANES, Lane
 from ml_backend.store.projects import NotConnected
 from ml_backend.store.schema import Job, Json
-from ml_backend.store.table import Table
+from ml_backend.store.table import Clock, Table
 
 
 class Jobs(Table):
-    def __init__(self, sessions: sessionmaker[Session], on_wake: Callable[[], None]) -> None:
-        super().__init__(sessions)
+    def __init__(self, sessions: sessionmaker[Session], clock: Clock, on_wake: Callable[[], None]) -> None:
+        super().__init__(sessions, clock)
         self._on_wake = on_wake
 
     def wake(self, project_id: int, lane: Lane, delay: float = 0, request: Json | None = None) -> int:
         """Ask for a run that starts after this call, and return its ticket."""
-        due = time.time() + delay
+        due = self._clock() + delay
         asked = {} if request is None else {"request": request, "cancelled": False}
         merged = {"due": case((Job.due < due, Job.due), else_=due), "requested": Job.requested + 1, **asked}
         new = self._insert(Job).values(project_id=project_id, lane=lane, due=due, requested=1, **asked)
@@ -36,14 +35,14 @@ class Jobs(Table):
 
     def on_offer(self, lanes: Collection[Lane]) -> list[Job]:
         """Jobs that could start now, longest waiting first, and then the runs that could be joined."""
-        waiting = Job.worker.is_(None) & (Job.due <= time.time())
+        waiting = Job.worker.is_(None) & (Job.due <= self._clock())
         joinable = Job.worker.is_not(None) & Job.lane.in_(SHARED_LANES)
         query = select(Job).where(Job.lane.in_(lanes), waiting | joinable).order_by(joinable, Job.due)
         with self._transaction() as session:
             return list(session.scalars(query.options(defer(Job.request))))
 
     def any_due(self, lane: Lane, other_than: int | None = None) -> bool:
-        query = exists().where(Job.lane == lane, Job.due <= time.time(), Job.project_id != other_than)
+        query = exists().where(Job.lane == lane, Job.due <= self._clock(), Job.project_id != other_than)
         with self._transaction() as session:
             return bool(session.scalar(select(query)))
 

@@ -35,7 +35,7 @@ class Projects(Table):
 
     def record_setup(self, project_id: int, created: int, settings: str) -> None:
         """Note the settings that Label Studio sent. What an earlier project with this id left behind is dropped."""
-        values = {"settings": settings, "setup_at": time.time()}
+        values = {"settings": settings, "setup_at": self._clock()}
         with self._transaction() as session:
             session.execute(delete(Project).where(Project.id == project_id, Project.created != created))
             # From the clock, so that it exceeds any revision of a removed project that a reader remembers.

@@ -1,6 +1,5 @@
 """The workers that are alive, and the images and requests that each has claimed."""
 
-import time
 from collections.abc import Collection, Sequence
 
 from sqlalchemy import delete, func, select, update
@@ -30,7 +29,7 @@ class Workers(Table):
     def retire(self, name: str) -> None:
         with self._transaction() as session:
             session.execute(delete(Worker).filter_by(name=name))
-            session.execute(update(Job).filter_by(worker=name).values(worker=None, due=time.time()))
+            session.execute(update(Job).filter_by(worker=name).values(worker=None, due=self._clock()))
 
     def claim(self, name: str, project_id: int, lane: Lane, items: Sequence[str]) -> set[str]:
         """Those of the items that no other worker holds. Another may have finished one just before."""

@@ -1,0 +1,46 @@
+"""An encoder that needs no torch: an image's vector is its colours and a coarse copy of it."""
+
+import zlib
+
+import numpy as np
+from sklearn.preprocessing import normalize
+
+
+class PixelEncoder:
+    side, batch_size = 8, 16
+
+    def __init__(self, spec):
+        self._name = spec.models[0]
+
+    def __str__(self):
+        return "pixels"
+
+    def prepare(self, picture):
+        red, green, blue = np.asarray(picture, np.float32).reshape(-1, 3).T / 255
+        colours = [(red - blue > 0.5).mean(), (blue - red > 0.5).mean(), green.mean() / 10, 0.1]
+        return np.array(colours), np.asarray(picture.convert("L").resize((8, 8)), np.float32).ravel() + 1
+
+    def embed(self, images):
+        colours, coarse = map(normalize, zip(*images, strict=True))
+        return {self._name: colours, "coarse": coarse}
+
+
+class NoiseTextEncoder:
+    """So guesses from class names are as poor as they can be on specialist images."""
+
+    def embed(self, texts):
+        return normalize([np.random.default_rng(zlib.crc32(text.encode())).normal(size=4) for text in texts])
+
+
+class PixelModels:
+    """In place of `ml_backend.jobs.models.Models`."""
+
+    def __init__(self):
+        self.loaded = []
+
+    def encoder(self, spec):
+        self.loaded.append(spec)
+        return PixelEncoder(spec)
+
+    def text_encoder(self, _name):
+        return NoiseTextEncoder()

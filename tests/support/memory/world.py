@@ -1,0 +1,149 @@
+"""The real backend, store, jobs and CLI in one process, with an in-memory Label Studio and a clock that tests move."""
+
+import asyncio
+import os
+import sys
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from functools import cache
+from io import BytesIO, StringIO, TextIOWrapper
+from subprocess import CompletedProcess
+from unittest.mock import patch
+
+import httpx
+import typer
+
+from aicl.errors import AiclError
+from ml_backend.cli.main import app
+from ml_backend.environment import Environment
+from ml_backend.jobs.embed import EmbedJob
+from ml_backend.jobs.worker import Worker
+from ml_backend.jobs.workshop import Workshop
+from ml_backend.lanes import Lane
+from ml_backend.store.formats import migrate
+from ml_backend.web.app import create_app
+from tests.support.memory.encoder import PixelModels
+from tests.support.memory.label_studio import InMemoryLabelStudio
+from tests.support.users import Aicl, User
+
+MOST_JOBS_IN_A_ROW, MOST_POLLS = 200, 30
+cli = cache(lambda: typer.main.get_command(app))
+
+
+class Clock:
+    """Each reading takes a tenth of a millisecond, so no two events have the same time."""
+
+    def __init__(self):
+        self.now = 1_800_000_000.0
+
+    def __call__(self):
+        self.now += 1e-4
+        return self.now
+
+
+class InMemoryUser(User):
+    def __init__(self, world, url):
+        self._world, self.clock = world, world.clock
+        super().__init__(url, world.servers[url].add_user())
+
+    def invite(self):
+        return InMemoryUser(self._world, self.url)
+
+
+class World:
+    def __init__(self, folder):
+        self.folder, self.clock, self.servers, self.backends = folder, Clock(), {}, []
+        self.manager = self.new_label_studio()
+        self.label_studio = self.servers[self.manager.url]
+
+    @contextmanager
+    def networked(self):
+        """Every request that httpx sends goes to one of the `servers`, and none to a socket."""
+
+        def deliver(_transport, request):
+            if (server := self.servers.get(f"http://{request.url.netloc.decode()}")) is None:
+                raise httpx.ConnectError("connection refused", request=request)
+            return server(request)
+
+        idle = dict.fromkeys(("__init__", "__exit__", "close"), lambda *_, **__: None)
+        with patch.multiple(httpx.HTTPTransport, handle_request=deliver, __enter__=lambda self: self, **idle):
+            yield self
+
+    def new_label_studio(self):
+        """Returns its first user."""
+        url = f"http://label-studio-{len(self.servers)}.test"
+        self.servers[url] = InMemoryLabelStudio(self.clock)
+        return InMemoryUser(self, url)
+
+    def aicl(self, home="aicl", user=None, **variables):
+        return InMemoryAicl(self, self.folder / home, user or self.manager, **variables)
+
+    def add_local_file(self, name, content):
+        """Returns its address."""
+        self.label_studio.files[name] = content
+        return f"/data/local-files/?d={name}"
+
+    def sleep(self, seconds):
+        self.clock.now += seconds
+        for backend in self.backends:
+            backend.work()
+
+
+class InMemoryAicl(Aicl):
+    """Its jobs run only while a command waits for them, or in `World.sleep`."""
+
+    def __init__(self, world, home, user, **variables):
+        super().__init__(home, user, **({"AICL_ENCODERS": "clip", "NO_COLOR": "1"} | variables))
+        self.url = self.env.setdefault("AICL_URL", f"http://{home.name}.test")
+        self.world, self.models, self.stalled_lanes = world, PixelModels(), set()
+
+    @contextmanager
+    def serving(self):
+        with patch.dict(os.environ, self.env, clear=True):
+            self.services = Workshop(Environment.read(), "worker", self.world.clock)
+        self.store = self.services.store
+        migrate(self.store.engine)
+        self._app = httpx.ASGITransport(create_app(self.services))
+        self._worker = Worker(self.services, list(Lane), {Lane.EMBED: EmbedJob(self.services, self.models)})
+        self._worker.enlist()
+        self.world.servers[self.url] = lambda request: asyncio.run(self._answer(request))
+        self.world.backends.append(self)
+        try:
+            yield self
+        finally:
+            self.world.backends.remove(self)
+            del self.world.servers[self.url]
+            self.store.engine.dispose()
+
+    async def _answer(self, request):
+        reply = await self._app.handle_async_request(request)
+        return httpx.Response(reply.status_code, headers=reply.headers, content=await reply.aread())
+
+    def work(self):
+        """Run the jobs that are due, until none is."""
+        lanes = set(Lane) - self.stalled_lanes
+        with patch.dict(os.environ, self.env, clear=True):
+            for _ in range(MOST_JOBS_IN_A_ROW):
+                if not (due := self.store.jobs.on_offer(lanes)):
+                    return
+                self._worker.lead(Lane(due[0].lane), self.store.jobs.claim(due[0], self.services.worker))
+        raise AssertionError("the jobs never come to rest")
+
+    def run(self, *arguments):
+        polls, output, errors = iter(range(MOST_POLLS)), TextIOWrapper(BytesIO(), "utf-8"), StringIO()
+
+        def poll(_seconds):
+            self.world.sleep(min(next(polls), 1))
+
+        with (
+            patch.dict(os.environ, self.env, clear=True),
+            patch("ml_backend.client.sleep", poll),
+            redirect_stdout(output),
+            redirect_stderr(errors),
+        ):
+            try:
+                code = cli().main(list(map(str, arguments)), standalone_mode=False) or 0
+            except AiclError as error:
+                code = 1
+                print(f"Error: {error}", file=sys.stderr)
+        output.seek(0)
+        return CompletedProcess(arguments, code, output.read(), errors.getvalue())
