@@ -78,6 +78,7 @@ services:
     environment:
       <<: *aicl-environment
       AICL_URL: http://198.51.100.10:9090
+      AICL_PUBLIC_URL: ${AICL_PUBLIC_URL:-http://localhost:9090}
       AICL_SECRET: ${AICL_SECRET:?}
     ports: ["${LISTEN_ON:-127.0.0.1}:9090:9090"]
     volumes: [models:/data/models]

@@ -34,7 +34,9 @@ class Calibration:
         examples, unseen = counts[0].sum(), counts == 0
         floor = np.full(counts.shape, 1 / (examples + 2) / options / decisions)
         if decisions == 1 and unseen.any():
-            floor += unseen / unseen.sum() * UNSEEN_DISCOUNT * ((counts == 1).sum() + 0.5) / (examples + 2)
+            good_turing = ((counts == 1).sum() + 0.5) / (examples + 2)
+            # However few classes are left to share that, one that no pick has met is no commoner than the average.
+            floor += unseen * UNSEEN_DISCOUNT * min(good_turing / unseen.sum(), 1 / options)
         # A class's only example cannot be got right once it is held out, which says nothing of the other images.
         truth = truth * (counts > 1)
         steps = np.linspace(-8, 5, 66)
@@ -44,8 +46,15 @@ class Calibration:
         return cls(float(allowance * softmax(fit + t.logpdf(steps, DEGREES_OF_FREEDOM)) @ factors), floor)
 
     def __call__(self, outputs: Floats) -> Floats:
-        """Log probabilities, of the same shape."""
-        return np.log(softmax(self.sharpness * outputs, axis=-1) * (1 - self.floor.sum(-1, keepdims=True)) + self.floor)
+        """Log probabilities, of the same shape. The floor lowers scores, but never changes the likeliest option."""
+        earned = softmax(self.sharpness * outputs, axis=-1) * (1 - self.floor.sum(-1, keepdims=True))
+        return np.log(earned + np.minimum(self.floor, self._most_floor(earned)))
+
+    def _most_floor(self, earned: Floats) -> Floats:
+        """What leaves each option short of the likeliest."""
+        least = self.floor.min(axis=-1, keepdims=True)
+        behind = earned.max(axis=-1, keepdims=True) - earned
+        return np.where(behind > 0, least + behind / 2, np.inf)
 
 
 def doubt_strangers(log_probabilities: Floats, resemblance: Floats, usual: Floats) -> Floats:

@@ -52,6 +52,7 @@ class Doctor:
             yield self._run(webhook, partial(self._webhook, project), config, "backend")
             yield self._run(f"project {project}: task order", partial(self._task_order, project), webhook)
             yield self._run(f"project {project}: jobs", partial(self._jobs, project), webhook)
+            yield self._run(f"project {project}: labels", partial(self._labels, project), webhook)
             yield self._run(f"project {project}: sample image", partial(self._sample_image, project), config)
         yield self._run("device", self._device)
         yield self._run("LMM", self._lmm)
@@ -87,6 +88,11 @@ class Doctor:
             raise AiclError(troubles[0])
         return "None is failing or waits for a worker."
 
+    def _labels(self, project_id: int) -> str:
+        if problems := self._backend.status(project_id).label_problems:
+            raise AiclError(" ".join(problems))
+        return "Every annotation can be read."
+
     def _address_guard(self) -> str:
         self._label_studio.check_address_guard(self._backend.url)
         return f"Label Studio allows {self._backend.url}."
@@ -96,10 +102,12 @@ class Doctor:
             settings = ProjectSettings.parse(self._backend.call("GET", f"/{project_id}/settings"))
         except AiclError:
             settings = ProjectSettings()
-        return LabellingConfig.parse(self._label_studio.project(project_id)[0]["label_config"], settings)
+        return LabellingConfig.parse(self._label_studio.project(project_id)["label_config"], settings)
 
     def _labelling_config(self, project_id: int) -> str:
         config = self._config(project_id)
+        if config.why_left_to_annotators:
+            raise AiclError(config.why_left_to_annotators)
         asked = ", ".join(f"{question.name} ({len(question.classes)} classes)" for question in config.questions)
         return f"{asked} on ${config.image_field}"
 
@@ -122,7 +130,7 @@ class Doctor:
         self._backend.catch_up(project_id)
         if disorder := self._backend.status(project_id).disorder:
             raise AiclError(disorder)
-        remote, _ = self._label_studio.project(project_id)
+        remote = self._label_studio.project(project_id)
         return "Picks are served first." if OUR_ORDER.items() <= remote.items() else "It is set with the first picks."
 
     def _sample_image(self, project_id: int) -> str:

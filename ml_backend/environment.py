@@ -1,5 +1,6 @@
 """The operator's settings. Keys, addresses, paths and ceilings come only from here, never from a project."""
 
+import hmac
 import os
 import secrets
 import stat
@@ -76,6 +77,9 @@ class Environment(BaseSettings):
     url: Address | None = _variable(
         "AICL_URL", None, "Where Label Studio and the CLI reach the backend. Default: where `aicl serve` listens."
     )
+    public_url: Address | None = _variable(
+        "AICL_PUBLIC_URL", None, "Where annotators' browsers reach the backend's evidence panel. Default: `AICL_URL`."
+    )
     given_secret: SecretStr | None = _variable(
         "AICL_SECRET", None, "The password of the console and of every route but `/health`. Default: a random one."
     )
@@ -150,6 +154,9 @@ class Environment(BaseSettings):
         if self.given_secret:
             return self.given_secret.get_secret_value()
         return kept_secret(self.data_folder / "secret")
+
+    def signature(self, text: str) -> str:
+        return hmac.new(self.secret.encode(), text.encode(), "sha256").hexdigest()
 
     def redact(self, text: str) -> str:
         """For words that are not our own, such as a library's exception or a server's reply."""

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from ml_backend.lanes import Lane
-from ml_backend.status import Lmm, Status, Training, Version
+from ml_backend.status import Lmm, Status, Training, Version, dollars, duration
 
 VERSION_SCORES = {"vote": "vote", "nearest": "nearest example"}
 JUDGES = {"vote": "vote", "lmm": "LMM", "combined": "combined"}
@@ -33,10 +33,6 @@ class Progress(Status):
         return cls(**dict(status), stages=list(_stages(status)), remarks=list(_remarks(status)))
 
 
-def dollars(amount: float | None) -> str:
-    return f"US${amount or 0:,.{4 if 0 < (amount or 0) < 0.1 else 2}f}"
-
-
 def version_outcome(version: Version) -> str:
     changes = (f"{name} {version.before[key]:.0%} to {version.after[key]:.0%}" for key, name in VERSION_SCORES.items())
     verdict = "is no worse" if version.accepted else "is worse, and was not taken into use"
@@ -44,10 +40,12 @@ def version_outcome(version: Version) -> str:
 
 
 def _stages(status: Status) -> Iterator[Stage]:
+    if status.left_to_annotators:
+        return
     embedding, labelling, preannotation = status.embedding, status.labelling, status.preannotation
 
     def stage(name: str, key: str, done: int, total: int, *details: object) -> Stage:
-        left = key in status.seconds_left and f"about {_duration(status.seconds_left[key])} left"
+        left = key in status.seconds_left and f"about {duration(status.seconds_left[key])} left"
         shown = [str(detail) for detail in (*details, left) if detail]
         return Stage(name=name, share=total and done / total, amount=f"{done:,} of {total:,}", details=shown)
 
@@ -65,19 +63,21 @@ def _stages(status: Status) -> Iterator[Stage]:
     yield stage(
         "Expert labels",
         "labelling",
-        labelling.labelled,
+        min(labelling.labelled, labelling.budget),
         labelling.budget,
-        _some(labelling.queued, "picks waiting"),
+        _some(max(labelling.labelled - labelling.budget, 0), "more beyond the budget"),
+        _some(labelling.queued, "pick waiting" if labelling.queued == 1 else "picks waiting"),
         _some(labelling.reviewed, "pre-annotations reviewed"),
         _some(labelling.borrowed, "examples borrowed"),
     )
     details = [
         preannotation.mean_score and f"mean score {preannotation.mean_score:.0%}",
         _some(preannotation.outdated, "being updated"),
-        preannotation.evidence_left and f"evidence to write for {preannotation.evidence_left:,}",
+        not preannotation.covers_all and "the others follow when the budget is spent",
     ]
-    shown = details if preannotation.started else ["starts when the budget is spent"]
-    yield stage("Pre-annotated", "preannotation", preannotation.done, preannotation.total, *shown)
+    shown = details if preannotation.started else ["starts with the last picks"]
+    accepted = _some(preannotation.accepted_in_bulk, "more accepted in bulk")
+    yield stage("Pre-annotated", "preannotation", preannotation.done, preannotation.total, *shown, accepted)
     if lmm := status.lmm:
         yield stage("LMM answers", "lmm", lmm.checks + lmm.answered, lmm.checks_wanted + lmm.wanted, lmm.model)
         if lmm.spend_cap is not None:
@@ -104,9 +104,14 @@ def _remarks(status: Status) -> Iterator[Remark]:
         yield Remark(
             kind="plain", text=f"Right on the expert-labelled tasks, with 95% intervals: {', '.join(figures)}."
         )
+    if status.lmm and status.lmm.estimate and not status.lmm.held:
+        yield Remark(kind="plain", text=f"Once the budget is spent: {status.lmm.estimate.summary}")
     failed = status.embedding.failed
     warnings = [
+        status.left_to_annotators,
+        *status.label_problems,
         status.disorder,
+        status.old_panels and f"Removing the evidence of version 0.1.0 from the data of {status.old_panels:,} tasks.",
         status.shifted and f"The data has shifted: {status.shifted:,} later images resemble no example.",
         *(_lmm_warnings(status.lmm) if status.lmm else ()),
         *status.notes,
@@ -116,6 +121,8 @@ def _remarks(status: Status) -> Iterator[Remark]:
 
 
 def _lmm_warnings(lmm: Lmm) -> Iterator[str]:
+    if lmm.held and lmm.estimate:
+        yield f"The LMM waits for approval. {lmm.held} It would take {lmm.estimate.summary}"
     if lmm.stopped:
         yield f"LMM stopped: {lmm.stopped}"
     if lmm.failures:
@@ -125,9 +132,3 @@ def _lmm_warnings(lmm: Lmm) -> Iterator[str]:
 
 def _some(count: int, words: str) -> str:
     return f"{count:,} {words}" if count else ""
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{max(seconds, 1):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.0f} h"

@@ -60,6 +60,10 @@ class ProjectSettings(BaseModel):
     borrow_from: Annotated[list[int], BeforeValidator(split_commas)] = Field(
         [], max_length=50, description="Ids of connected projects whose examples are used too."
     )
+    renames: dict[str, str] = Field(
+        {},
+        description="For each class that has left the config, the class that its labels count as. See `aicl rename`.",
+    )
     training_depth: Annotated[Depth | None, AnyCase] = Field(
         None, description="What retraining changes: head, blocks, full or paper. Default: blocks on a GPU, else head."
     )
@@ -108,9 +112,11 @@ class ProjectSettings(BaseModel):
             raise AiclError(f"Correct the project's settings: {describe_invalid(error)}.") from None
 
     def changed(self, changes: dict[str, Any]) -> Self:
-        """Apply `changes`, in which None restores a default. Descriptions are merged, and an empty one is removed."""
-        descriptions = {**self.descriptions, **(changes.get("descriptions") or {})}
-        values = {**self.model_dump(), **changes, "descriptions": {n: text for n, text in descriptions.items() if text}}
+        """Apply `changes`, in which None restores a default. Mappings are merged, and an empty entry is removed."""
+        values = {**self.model_dump(), **changes}
+        for name in ("descriptions", "renames"):
+            merged = {**getattr(self, name), **(changes.get(name) or {})}
+            values[name] = {key: text for key, text in merged.items() if text}
         return self.parse({name: value for name, value in values.items() if value is not None})
 
     def as_extra_params(self) -> str:

@@ -12,7 +12,7 @@ from aicl.lmm.models import ModelName
 from ml_backend.coordination.local import Doorbell, Throttle
 from ml_backend.coordination.shared import SharedDoorbell, SharedThrottle, check_redis
 from ml_backend.environment import Environment
-from ml_backend.label_studio.client import LabelStudio, LabelStudioUnreachable
+from ml_backend.label_studio.client import MODEL_VERSION, LabelStudio, LabelStudioUnreachable
 from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.label_studio.downloads import Downloader
 from ml_backend.project_settings import ProjectSettings
@@ -34,15 +34,22 @@ class Setup:
     encoder_name: str
     encoder: EncoderSpec
     version: EncoderVersion | None
+    lenders: list[int]
+    """Those named in `borrow_from` that are connected, in the same Label Studio."""
 
     @cached_property
     def scope(self) -> Scope:
-        return Scope(self.project.id, self.settings.borrow_from)
+        return Scope(self.project.id, self.lenders)
 
     @property
     def encoder_keys(self) -> list[str]:
         """The encoders that each image is embedded with."""
         return [self.encoder.key, *([self.version.key] if self.version else [])]
+
+    @property
+    def model_version(self) -> str:
+        """As exports give it."""
+        return f"{MODEL_VERSION}/{self.encoder_name}/{self.version.number if self.version else 0}"
 
     @property
     def text_key(self) -> str:
@@ -107,7 +114,17 @@ class Services:
             self._encoder_name(settings),
             encoder,
             version if version and version.base == encoder.key else None,
+            [lender for lender in settings.borrow_from if self.can_lend(lender, project.organization)],
         )
+
+    def can_lend(self, project_id: int, organization: str | None) -> bool:
+        lender = self.store.projects.find(project_id)
+        return lender is not None and lender.backend_url is not None and lender.organization == organization
+
+    def lets_images_out(self, project_id: int) -> bool:
+        """Whether a project's images may go to the LMM, also as examples in another project's prompts."""
+        project = self.store.projects.find(project_id)
+        return bool(project and project.backend_url and ProjectSettings.parse(project.settings).lmm_share)
 
     def _encoder_name(self, settings: ProjectSettings) -> str:
         return settings.encoder or next(iter(self.encoders))

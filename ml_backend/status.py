@@ -9,6 +9,20 @@ from ml_backend.label_studio.client import RANKED_TAB
 from ml_backend.lanes import RECURRING_LANES
 
 MAX_LISTED_FAILURES = 20
+# In an export's reply: how many rows it has, and how many tasks have no label.
+SUMMARY_HEADER = "X-Aicl-Summary"
+# While an import is being embedded, the first picks are chosen from this many images.
+FIRST_POOL_SIZE = 48
+
+
+def dollars(amount: float | None) -> str:
+    return f"US${amount or 0:,.{4 if 0 < (amount or 0) < 0.1 else 2}f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.0f} h"
 
 
 class ImageFailure(BaseModel):
@@ -38,11 +52,47 @@ class Labelling(BaseModel):
 
 class Preannotation(BaseModel):
     started: bool = False
+    covers_all: bool = False
+    """False while only the spares behind the last picks are pre-annotated."""
     done: int = 0
     total: int = 0
+    """The tasks that no annotation has dealt with."""
+    accepted_in_bulk: int = 0
     outdated: int = 0
     mean_score: float | None = None
-    evidence_left: int = 0
+
+
+class UnknownClass(BaseModel):
+    """A class that annotations have and the labelling config lacks."""
+
+    control: str
+    name: str
+    tasks: int
+
+
+class Estimate(BaseModel):
+    """The LMM requests that are still to come, as far as the cap allows."""
+
+    model: str
+    share: float = 1
+    checks: int
+    tasks: int
+    beyond_cap: int = 0
+    price: float | None
+    """In US dollars; None if the model's price is unknown."""
+    spend_left: float | None
+    requests_left: int | None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def summary(self) -> str:
+        price = "at an unknown price" if self.price is None else f"for about {dollars(self.price)}"
+        left = f"{self.requests_left:,} more requests" if self.price is None else f"{dollars(self.spend_left)} more"
+        cut = f", so {self.beyond_cap:,} further requests would not be sent" if self.beyond_cap else ""
+        return (
+            f"{self.checks + self.tasks:,} requests to {self.model}, {price}: {self.checks:,} checks and "
+            f"{self.tasks:,} tasks, at a share of {100 * self.share:g}%. The cap allows {left}{cut}."
+        )
 
 
 class Lmm(BaseModel):
@@ -60,16 +110,15 @@ class Lmm(BaseModel):
     """In US dollars; None where the price is unknown, and requests are capped instead."""
     spend_cap: float | None = None
     stopped: str | None = None
+    held: str | None = None
+    """Why nothing is sent until a manager approves the `estimate`."""
+    estimate: Estimate | None = None
+    """Of a run that has yet to start."""
+    prompt: str | None = None
+    """A fingerprint of the prompt that the estimate is for."""
 
 
-class DryRun(BaseModel):
-    model: str
-    checks: int
-    tasks: int
-    price: float | None
-    """An estimate in US dollars; None if the model's price is unknown."""
-    spend_left: float | None
-    requests_left: int | None
+class DryRun(Estimate):
     prompt: list[str]
 
 
@@ -131,7 +180,11 @@ class AuditReport(BaseModel):
     """Skipped, deleted, or labelled with the pre-annotation in view. These count among the wrong."""
     passed: int = 0
     certified: int = 0
-    """Those of the set that passed which were not audited."""
+    """Those of the set that passed which were not audited, and are still their tasks' labels."""
+    superseded: int = 0
+    """Those that were certified, and have since been labelled by a person, changed or deleted."""
+    waiting: list[int] = []
+    """The last few tasks, which Label Studio keeps from others for a day if someone has left them open."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -141,6 +194,8 @@ class AuditReport(BaseModel):
             f", counting {self.unjudged} that were skipped, deleted or not labelled blind" if self.unjudged else ""
         )
         found = f"{self.wrong} of the {self.size} audited were wrong{unjudged}."
+        since = f" That bound was for {self.superseded:,} more too, since labelled by people or changed."
+        found += since if self.superseded else ""
         return {
             "running": f"The audit for {bound} has {self.labelled} of its {self.size} labels.",
             "certified": f"{self.certified:,} pre-annotations are certified: {bound}. {found}",
@@ -189,6 +244,15 @@ class Status(BaseModel):
     """For the stages that are under way, going by their pace."""
     paces: dict[str, Pace] = {}
     notes: list[str] = []
+    label_problems: list[str] = []
+    """What is wrong with annotations, each with the step that mends it."""
+    unknown_classes: list[UnknownClass] = []
+    changed_images: int = 0
+    """Tasks whose image or question was replaced after they were labelled."""
+    old_panels: int = 0
+    """Tasks from whose data the evidence of version 0.1.0 has yet to be removed."""
+    left_to_annotators: str | None = None
+    """Why nothing is picked or pre-annotated, if so."""
     unstaffed: list[str] = []
     """The work that waits for a worker which is not there."""
     disorder: str | None = None
@@ -200,12 +264,13 @@ class Status(BaseModel):
     def work_left(self) -> dict[str, int]:
         """Tasks, by stage."""
         lmm, audit = self.lmm, self.audits[-1] if self.audits else None
+        sending = lmm and not (lmm.stopped or lmm.held)
         return {
             "embedding": self.tasks - self.embedding.done - self.embedding.failed,
             "labelling": max(self.labelling.budget - self.labelling.labelled, 0),
             "preannotation": self.preannotation.outdated,
-            "evidence": self.preannotation.evidence_left,
-            "lmm": lmm.checks_wanted + lmm.wanted - lmm.checks - lmm.answered if lmm and not lmm.stopped else 0,
+            "old_panels": self.old_panels,
+            "lmm": lmm.checks_wanted + lmm.wanted - lmm.checks - lmm.answered if sending and lmm else 0,
             "audit": audit.size - audit.labelled if audit and audit.state == "running" else 0,
         }
 
@@ -221,19 +286,45 @@ class Status(BaseModel):
             return "Put right the error shown."
         if not self.tasks:
             return "Import images in Label Studio."
+        if self.unknown_classes:
+            return "Say what the classes that are missing from the labelling config are called now, or add them to it."
+        if self.left_to_annotators:
+            return "Have annotators label the tasks in Label Studio, and then export."
         if labelling.queued:
             return f"{press}, and label {labelling.budget - labelling.labelled:,} more picks."
         if self.audits and self.audits[-1].state == "running":
-            return f"{press}, and label {self.audits[-1].size - self.audits[-1].labelled:,} more audit tasks."
+            audit = self.audits[-1]
+            by_hand = f" If they are not served, open them from the table: tasks {', '.join(map(str, audit.waiting))}."
+            return (
+                f"{press}, and label {audit.size - audit.labelled:,} more audit tasks.{by_hand * bool(audit.waiting)}"
+            )
         if self.embedding.done + self.embedding.failed < self.tasks:
-            return "Wait for the images to be embedded."
+            return (
+                self._wait_for_picks()
+                if labelling.labelled < labelling.budget
+                else "Wait for the images to be embedded."
+            )
+        if self.lmm and self.lmm.held:
+            return "Approve the LMM's price, or go on with the pre-annotations as they are."
         if self.shifted:
             return "Raise the budget, so that some of the new kind of images are labelled."
-        if any(audit.state == "certified" for audit in self.audits):
+        if any(audit.certified for audit in self.audits):
             return "Export the certified labels, and have annotators review the rest."
         if self.preannotation.done:
             return "Have annotators review the pre-annotations, least certain first; or certify them; or export."
-        return "Export the labels." if labelling.labelled else "Wait for the first picks."
+        given = labelling.labelled or labelling.reviewed or self.preannotation.accepted_in_bulk
+        return "Export the labels." if given else "Wait for the first picks."
+
+    def _wait_for_picks(self) -> str:
+        wanted, done = min(FIRST_POOL_SIZE, self.tasks), self.embedding.done
+        if self.embedding.device is None:
+            when = "once the encoder has loaded, which takes seconds unless it must be downloaded first"
+        elif done < wanted:
+            left = self.seconds_left.get("embedding", 0) * (wanted - done) / self.work_left()["embedding"]
+            when = f"once {wanted} images are embedded ({done} so far{f', about {duration(left)} more' * bool(left)})"
+        else:
+            when = "with the next images that are embedded"
+        return f"Wait for the picks before anyone labels. They come {when}."
 
     @computed_field  # type: ignore[prop-decorator]
     @property

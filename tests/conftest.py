@@ -2,9 +2,12 @@ import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
+from ml_backend.demo.local_label_studio import LocalLabelStudio
+from ml_backend.demo.processes import free_port
+from ml_backend.demo.samples import digit_images
 from tests.support.fake_lmm import FakeLmm
+from tests.support.users import Project
 
-pytest.register_assert_rewrite("tests.support.users")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -13,6 +16,23 @@ settings.load_profile("seeded")
 def one_blas_thread():
     with threadpool_limits(1, user_api="blas"):
         yield
+
+
+@pytest.fixture(scope="session")
+def label_studio(tmp_path_factory):
+    server = LocalLabelStudio(tmp_path_factory.mktemp("label-studio"), free_port())
+    with server.started():
+        yield server
+
+
+@pytest.fixture(scope="session")
+def digits():
+    return digit_images(300)
+
+
+@pytest.fixture
+def project(manager):
+    return Project(manager)
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """One request to an LMM, through its maker's SDK."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from pydantic_ai import BinaryContent, ModelRequest, ModelResponse, ModelSettings, UserPromptPart, exceptions
@@ -16,6 +18,9 @@ from aicl.strategies import KEY_VARIABLES
 
 LONGEST_RETRY_DELAY = 300
 QUOTA_RETRY_DELAY = 3600
+SDK_PREFIXES = ("GOOGLE_", "GEMINI_", "ANTHROPIC_", "OPENAI_")
+# A local server needs none, but the SDK wants one.
+NO_KEY = "none"
 UNFINISHED = {"content_filter": Failure.REFUSED, "length": Failure.CUT_OFF}
 
 
@@ -121,23 +126,35 @@ class Lmm:
 
 
 def _connect(name: ModelName, url: str | None) -> Model:
+    """Only our own variables decide where images go, and under whose account."""
+    variable = KEY_VARIABLES[name.provider]
+    key = os.environ.get(variable) or (NO_KEY if url and name.provider == "openai" else None)
+    if key is None:
+        raise LmmHalted(f"{name} needs an API key. Set {variable} and restart the backend.")
     # Each SDK takes about a second to import, so only the one in use is.
-    try:
+    with _sdk_variables_hidden():
         if name.provider == "gemini":
             from pydantic_ai.models.google import GoogleModel
             from pydantic_ai.providers.google import GoogleProvider
 
-            return GoogleModel(name.model, provider=GoogleProvider(base_url=url))
+            return GoogleModel(name.model, provider=GoogleProvider(api_key=key, base_url=url))
         if name.provider == "anthropic":
             from pydantic_ai.models.anthropic import AnthropicModel
             from pydantic_ai.providers.anthropic import AnthropicProvider
 
-            return AnthropicModel(name.model, provider=AnthropicProvider(base_url=url))
+            return AnthropicModel(name.model, provider=AnthropicProvider(api_key=key, base_url=url))
         from pydantic_ai.models.openai import OpenAIChatModel
         from pydantic_ai.providers.openai import OpenAIProvider
 
-        return OpenAIChatModel(name.model, provider=OpenAIProvider(base_url=url))
-    except exceptions.UserError:
-        raise LmmHalted(
-            f"{name} needs an API key. Set {KEY_VARIABLES[name.provider]} and restart the backend."
-        ) from None
+        return OpenAIChatModel(name.model, provider=OpenAIProvider(api_key=key, base_url=url))
+
+
+@contextmanager
+def _sdk_variables_hidden() -> Iterator[None]:
+    """As they are set up, the SDKs read other keys, addresses, accounts and headers, and not all can be overridden."""
+    names = [name for name in os.environ if name.startswith(SDK_PREFIXES) and name not in KEY_VARIABLES.values()]
+    hidden = {name: os.environ.pop(name) for name in names}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)

@@ -1,5 +1,7 @@
 """Choosing the examples that go with an image."""
 
+from collections.abc import Container, Sequence
+
 import numpy as np
 from scipy.spatial.distance import cdist
 
@@ -8,13 +10,14 @@ from aicl.questions import Floats, Ints
 from aicl.strategies import Distance, Prompting
 from aicl.vote import Vote
 
-SCIPY_METRICS = {Distance.COSINE: "cosine", Distance.EUCLIDEAN: "euclidean", Distance.MANHATTAN: "cityblock"}
-
 
 class Retriever:
-    def __init__(self, vote: Vote, count: int, distance: Distance = Distance.COSINE) -> None:
+    def __init__(
+        self, vote: Vote, count: int, distance: Distance = Distance.COSINE, withheld: Container[int] = ()
+    ) -> None:
+        """`withheld` rows are never given as examples."""
         self._vote, self._count, self._distance = vote, count, distance
-        self._rows = np.array(list(vote.examples), dtype=int)
+        self._rows = np.array([row for row in vote.examples if row not in withheld], dtype=int)
         self._weights = _retrieval_weights(vote)
         self._features = vote.pool.features(self._rows, self._weights).astype(float)
         self._plain_features = vote.pool.features(self._rows)
@@ -23,9 +26,7 @@ class Retriever:
         """Rows of examples, nearest first. For a row that is itself an example, nothing that gives its label away."""
         if prompting is Prompting.ZERO_SHOT or not len(self._rows):
             return []
-        query = self._vote.pool.features(np.array([row]), self._weights)
-        distances = cdist(query, self._features, SCIPY_METRICS[self._distance])[0]
-        ranked = self._rows[np.argsort(distances, kind="stable")]
+        ranked = self._ranked([row])[0]
         if row in self._vote.examples:
             ranked = ranked[~np.isin(ranked, self.near_copies(row))]
         if prompting is Prompting.RANDOM_PR:
@@ -34,9 +35,23 @@ class Retriever:
             return self._of_likeliest_classes(row, ranked)
         return ranked[: self._count].tolist()
 
+    def nearest(self, rows: Sequence[int]) -> list[list[int]]:
+        """For each row, the nearest examples, itself among them if it is one."""
+        return self._ranked(rows)[:, : self._count].tolist() if len(self._rows) else [[] for _ in rows]
+
     def near_copies(self, row: int) -> Ints:
         """The examples that are this row, or all but."""
         return self._rows[self._plain_features @ self._vote.pool.features(np.array([row]))[0] > NEAR_COPY_SIMILARITY]
+
+    def _ranked(self, rows: Sequence[int]) -> Ints:
+        """All examples, nearest first: (rows, examples)."""
+        queries = self._vote.pool.features(np.array(rows), self._weights).astype(float)
+        # The features are unit vectors, so cosine and Euclidean distance both follow the dot product.
+        if self._distance is Distance.MANHATTAN:
+            distances = cdist(queries, self._features, "cityblock")
+        else:
+            distances = -queries @ self._features.T
+        return self._rows[np.argsort(distances, axis=1, kind="stable")]
 
     def _of_likeliest_classes(self, row: int, ranked: Ints) -> list[int]:
         ballot = self._vote.ballots[0]

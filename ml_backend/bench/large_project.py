@@ -67,15 +67,12 @@ class LargeProject:
             rig.until(project, lambda status: status.preannotation.done == self._size - BUDGET)
         for way, seconds in one_each.items():
             figures[f"publishing_ratio_to_{way}"] = round(seconds / float(figures["publishing_seconds"]), 1)
-        with rig.stage("evidence", figures):
-            rig.until(project, lambda status: not status.preannotation.evidence_left)
 
         written = self._store.counters.read(Total.STAGE_ITEMS)["preannotation"]
         with rig.stage("one_review", figures):
             rig.label_next(project, _truth)
             *_, _settled = backend.settle(project)
         figures["one_review_rewrites"] = self._store.counters.read(Total.STAGE_ITEMS)["preannotation"] - written
-        rig.until(project, lambda status: not status.preannotation.evidence_left)
         figures["idle_look_label_studio_cpu_seconds"] = self._server_seconds(lambda: backend.catch_up(project))
 
         with rig.stage("export", figures), backend.stream("GET", f"/{project}/export/csv") as reply:

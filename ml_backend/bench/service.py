@@ -45,7 +45,7 @@ def through_label_studio(
 
 def _import_rate(rig: Rig, project_id: int) -> float:
     """With the encoder loaded, as for its own rate: from when the worker starts to fetch to the last stored batch."""
-    store, total = rig.store, rig.label_studio.project(project_id)[0]["task_number"]
+    store, total = rig.store, rig.label_studio.project(project_id)["task_number"]
     rig.backend.call("POST", f"/{project_id}/connect", json={"budget": "100%"})
     rig.until(project_id, lambda status: status.embedding.device)
     started = time.perf_counter()

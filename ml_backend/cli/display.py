@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ml_backend.lanes import Lane
-from ml_backend.progress import VERSION_SCORES, Progress, dollars, version_outcome
+from ml_backend.progress import VERSION_SCORES, Progress, version_outcome
 from ml_backend.status import DryRun, Status, Training, Version
 
 console = Console(highlight=False)
@@ -46,16 +46,8 @@ def status_view(status: Status) -> RenderableType:
 
 
 def dry_run_view(dry_run: DryRun) -> RenderableType:
-    requests = dry_run.checks + dry_run.tasks
-    lines = [f"{requests:,} requests to {dry_run.model}: {dry_run.checks:,} checks and {dry_run.tasks:,} tasks."]
-    if dry_run.price is None:
-        lines.append(f"Its price is unknown. The request cap allows {dry_run.requests_left:,} more.")
-    else:
-        lines.append(
-            f"Estimated price: {dollars(dry_run.price)}. The spend cap allows {dollars(dry_run.spend_left)} more."
-        )
     prompt = [plain("\nThe prompt for the least certain task:\n", "bold"), plain("\n".join(dry_run.prompt))]
-    return Group(plain("\n".join([*lines, "Nothing was sent."])), *(prompt if dry_run.prompt else []))
+    return Group(plain(f"{dry_run.summary}\nNothing was sent."), *(prompt if dry_run.prompt else []))
 
 
 def versions_view(versions: list[Version], in_use: int) -> RenderableType:
@@ -76,6 +68,8 @@ def _closing_lines(status: Status) -> Iterator[Text]:
         yield plain(f"Task {failure.task} ({failure.address}): {failure.cause}.", "yellow")
     if status.embedding.failed:
         yield plain(f"`aicl retry {status.project}` tries the failed images again.")
+    if status.lmm and status.lmm.held:
+        yield plain(f"`aicl approve {status.project}` starts the LMM.")
     if (job := status.jobs.get(Lane.TRAIN)) and not job.busy:
         if job.error:
             yield plain(f"Last training: {job.error}", "yellow")

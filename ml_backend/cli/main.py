@@ -8,13 +8,12 @@ from rich.console import Console
 from rich.live import Live
 
 from aicl.errors import AiclError
-from ml_backend.cli import bench, operating, quality, training, transfer
+from ml_backend.cli import bench, lmm, mending, operating, quality, training, transfer
 from ml_backend.cli.arguments import PROJECT_ID, AsJson, ProjectId
-from ml_backend.cli.display import console, dry_run_view, plain, status_view
+from ml_backend.cli.display import console, plain, status_view
 from ml_backend.cli.setting_options import changes_in, with_setting_options
 from ml_backend.client import Backend
-from ml_backend.lanes import Lane
-from ml_backend.status import DryRun, Status
+from ml_backend.status import Status
 
 app = typer.Typer(
     help="Experts label a few well-chosen images in Label Studio, and the rest are pre-annotated.",
@@ -90,28 +89,13 @@ def wait(project_id: ProjectId, as_json: AsJson = False) -> None:
 
 @app.command()
 def retry(project_id: ProjectId) -> None:
-    """Read the whole project again, retry failed images and LMM requests, and lift a pause of the LMM."""
-    Backend().call("POST", f"/{project_id}/retry")
+    """Read the whole project and its images again, retry what failed, and lift a pause of the LMM."""
+    Backend().call("POST", f"/{project_id}/retry", params={"images": True})
     wait(project_id)
 
 
-@app.command()
-def dry_run(
-    project_id: ProjectId,
-    lmm: Annotated[str | None, typer.Option(help="The model to price. Default: the server's, or else gemini.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Show the LMM requests still to come, their price and one whole prompt. Nothing is sent."""
-    backend = Backend()
-    backend.catch_up(project_id)
-    ticket = backend.call("POST", f"/{project_id}/dry-run", params={"lmm": lmm} if lmm else {})
-    *_, result = backend.follow(project_id, Lane.DRY_RUN, ticket)
-    if as_json:
-        print(json.dumps({"requests": result["checks"] + result["tasks"], **result}, indent=2))
-    else:
-        console.print(dry_run_view(DryRun.model_validate(result)))
-
-
+app.add_typer(lmm.app)
+app.add_typer(mending.app)
 app.add_typer(training.app)
 app.add_typer(quality.app)
 app.add_typer(transfer.app)

@@ -19,6 +19,7 @@ def with_setting_options(command: Callable[..., None]) -> Callable[..., None]:
     added = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=_option(name))
         for name in ProjectSettings.model_fields
+        if name != "renames"
     ]
     command.__signature__ = signature.replace(parameters=[*own, *added])  # type: ignore[attr-defined]
     command.__annotations__ |= {parameter.name: parameter.annotation for parameter in added}

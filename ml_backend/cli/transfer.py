@@ -13,7 +13,7 @@ from ml_backend.cli.arguments import AsJson, ProjectId
 from ml_backend.cli.display import console, plain, progress_bar
 from ml_backend.client import Backend
 from ml_backend.lanes import Lane
-from ml_backend.status import Loading
+from ml_backend.status import SUMMARY_HEADER, Loading
 
 app = typer.Typer()
 
@@ -36,11 +36,14 @@ def export(
         bool, typer.Option("--folders", help="Make --output a folder of images for each class.")
     ] = False,
     min_score: Annotated[
-        str | None, typer.Option(metavar="SCORE", help="Only labels that score at least this; people's score 1.")
+        str | None,
+        typer.Option(
+            metavar="SCORE", help="Only labels that score at least this; undisputed labels by people score 1."
+        ),
     ] = None,
     max_score: Annotated[str | None, typer.Option(metavar="SCORE", help="Only labels that score at most this.")] = None,
     source: Annotated[
-        list[str] | None, typer.Option(help="expert, reviewed, model or none. Repeat it for several.")
+        list[str] | None, typer.Option(help="expert, reviewed, bulk, model or none. Repeat it for several.")
     ] = None,
     certified: Annotated[
         bool | None,
@@ -63,9 +66,11 @@ def export(
     backend.catch_up(project_id)
     params = {name: value for name, value in filters.items() if value is not None}
     with backend.stream("GET", f"/{project_id}/export/{kind}", params=params) as reply:
+        summary = reply.headers[SUMMARY_HEADER]
         if output is None:
             reply.encoding = "utf-8-sig"
             sys.stdout.buffer.writelines(text.encode() for text in reply.iter_text())
+            print(summary, file=sys.stderr)
             return
         try:
             # Beside the target, so that it can be put in place in one step.
@@ -79,13 +84,15 @@ def export(
                 made.replace(output.resolve())
         except OSError as error:
             raise AiclError(f"Cannot write {output}: {error.strerror}.") from None
-    print(f"Wrote {output}.")
+    print(f"Wrote {output}: {summary}")
 
 
 @app.command()
 def load(
     project_id: ProjectId,
-    table: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A CSV with the columns image and label.")],
+    table: Annotated[
+        Path, typer.Argument(exists=True, dir_okay=False, help="A CSV with the columns image and label, or an export.")
+    ],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only report what would be loaded.")] = False,
     as_json: AsJson = False,
 ) -> None:

@@ -2,8 +2,9 @@
 
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from itertools import islice
 from typing import IO
 from zipfile import ZipFile
@@ -11,7 +12,6 @@ from zipfile import ZipFile
 from aicl.errors import AiclError, UnreadableImage
 from aicl.images import suffix_of
 from aicl.lmm.prompts import NONE_OF_THESE
-from aicl.questions import Question
 from ml_backend.exports.rows import Row
 from ml_backend.label_studio.addresses import file_name
 from ml_backend.label_studio.config import LabellingConfig
@@ -31,26 +31,28 @@ def write_class_folders(downloader: Downloader, rows: Iterable[Row], config: Lab
         except UnreadableImage as error:
             raise AiclError(f"Nothing was exported, because of the image of task {row.task_id}: {error}.") from None
 
-    folders = {question: _class_folders(question, several=len(config.questions) > 1) for question in config.questions}
-    labelled = (row for row in rows if row.labels)
+    labelled, folders = (row for row in rows if row.labels), cache(_folder)
     with ZipFile(file, "w") as archive, ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as downloads:
         while batch := list(islice(labelled, 4 * DOWNLOADS_AT_ONCE)):
             for row, (content, name) in zip(batch, downloads.map(fetch, batch), strict=True):
                 for question in (question for question in config.questions if question.name in row.labels):
-                    for chosen in row.labels[question.name] or [NONE_OF_THESE]:
-                        archive.writestr(f"{folders[question][chosen]}/{name}", content)
+                    above = f"{_folder(question.name, ())}/" if len(config.questions) > 1 else ""
+                    for folder in [folders(chosen, question.classes) for chosen in row.labels[question.name]] or [
+                        NONE_OF_THESE
+                    ]:
+                        archive.writestr(f"{_doubt(row)}{above}{folder}/{name}", content)
 
 
-def _class_folders(question: Question, several: bool) -> dict[str, str]:
+def _doubt(row: Row) -> str:
+    """A label that cannot be relied on has no column to say so here, so its image is kept apart."""
+    return "~image changed/" if row.image_changed else "~disputed/" if row.disputed and (row.score or 0) <= 0.5 else ""
+
+
+def _folder(name: str, classes: Sequence[str]) -> str:
     """A name that had to be changed, or that differs from another only in case, gets a mark to keep it apart."""
-    names = [*question.classes, NONE_OF_THESE]
-    folded = [name.casefold() for name in set(names)]
-
-    def folder(name: str) -> str:
-        plain = _safe(name) == name and folded.count(name.casefold()) <= 1
-        return name if plain else f"{_safe(name)}~{zlib.crc32(name.encode()):08x}"
-
-    return {name: f"{folder(question.name)}/{folder(name)}" if several else folder(name) for name in names}
+    twins = any(other != name and other.casefold() == name.casefold() for other in classes)
+    plain = _safe(name) == name and not twins and name.casefold() != NONE_OF_THESE
+    return name if plain else f"{_safe(name)}~{zlib.crc32(name.encode(errors='replace')):08x}"
 
 
 def _safe(name: str) -> str:

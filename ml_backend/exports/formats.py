@@ -10,11 +10,13 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import IO, Any
 
-from aicl.tables import LABEL_SEPARATOR
+from aicl.questions import Label
+from aicl.tables import joined_classes
 from ml_backend.exports.rows import Row
 from ml_backend.label_studio.annotations import Source
 from ml_backend.label_studio.client import Json
 from ml_backend.label_studio.config import LabellingConfig
+from ml_backend.label_studio.controls import Control
 
 ROWS_PER_BATCH = 5000
 # A lone sign and a plain number are safe, and are common names for classes.
@@ -60,21 +62,18 @@ def write_parquet(rows: Iterable[Row], config: LabellingConfig, file: IO[bytes])
 
 
 def write_label_studio_json(rows: Iterable[Row], config: LabellingConfig, file: IO[bytes]) -> None:
-    """Tasks to import: people's labels as annotations, and ours as predictions."""
+    """Tasks to import: people's annotations with all their controls, and our labels as predictions."""
     file.write(b"[")
     for number, row in enumerate(rows):
-        task: Json = {
-            "data": row.data,
-            "meta": {"task_id": row.task_id, "source": row.source, "certified": row.certified},
-        }
-        result = config.result(row.labels)
-        if row.source is Source.MODEL:
-            task["predictions"] = [{"result": result, "score": row.score, "model_version": row.model_version}]
-        elif row.source is not Source.NONE:
-            reviewed = [{**item, "origin": "prediction"} for item in result]
-            task["annotations"] = [
-                {"result": reviewed if row.source is Source.REVIEWED else config.persons_result(row.labels)}
-            ]
+        facts = ("task_id", "source", "certified", "disputed", "image_changed")
+        task: Json = {"data": row.data, "meta": {name: getattr(row, name) for name in facts}}
+        ours = {"result": config.result(row.labels)}
+        if row.model_version:
+            task["predictions"] = [ours | {"score": row.score, "model_version": row.model_version}]
+        # Label Studio takes an imported annotation for ground truth unless it says otherwise.
+        accepted = [ours | {"ground_truth": False}] if row.source is Source.BULK else []
+        if annotations := [*row.annotations, *accepted]:
+            task["annotations"] = annotations
         file.write(f"{',' * bool(number)}\n{json.dumps(task)}".encode())
     file.write(b"\n]\n")
 
@@ -89,22 +88,30 @@ WRITERS: dict[str, Writer] = {
 
 def _record(row: Row, config: LabellingConfig) -> Json:
     """A data field that has the name of one of our columns gets `data:` in front."""
-    labels = {
-        column: LABEL_SEPARATOR.join(row.labels[question.name]) if question.name in row.labels else None
-        for column, question in config.label_columns.items()
-    }
+    columns = zip(config.label_columns, config.controls, strict=True)
+    labels = {column: _label_cell(control, row.labels.get(control.name)) for column, control in columns}
     record: Json = {"task_id": row.task_id, "image": row.image, **labels}
     record |= {"score": row.score, "source": row.source, "certified": row.certified, "model_version": row.model_version}
+    record |= {"disputed": row.disputed, "image_changed": row.image_changed}
+    if len(config.controls) > 1:
+        # In a CSV file, an empty cell alone would not tell "none of these" from no answer.
+        record["unanswered"] = joined_classes(c.name for c in config.controls if c.name not in row.labels)
     data = {name: value for name, value in row.data.items() if name != config.image_field}
     return record | {
         f"data:{name}" if name in record or name.startswith("data:") else name: data[name] for name in data
     }
 
 
+def _label_cell(control: Control, label: Label | None) -> str | None:
+    if label is None:
+        return None
+    return label[0] if len(label) == 1 and not control.takes_several else joined_classes(label)
+
+
 @contextmanager
 def _spooled(rows: Iterable[Row], config: LabellingConfig) -> Iterator[tuple[dict[str, set[type]], Iterator[Json]]]:
     """The kinds of value in each column, which only the last row settles, and then the records."""
-    empty = _record(Row(0, "", {}, 0.0, Source.NONE, False, None, {}), config)
+    empty = _record(Row(0, "", {}, score=0.0), config)
     kinds = {name: {type(value)} for name, value in empty.items()}
     with tempfile.TemporaryFile("w+") as spool:
         for record in (_record(row, config) for row in rows):

@@ -119,6 +119,8 @@ class Dispatch:
             order = Order.model_validate(queue)
             if order.model != str(self._lmm.name):
                 self._stop = AiclError(f"The worker {self._workshop.worker} has another AICL_LMM than the backend.")
+            if not all(map(self._workshop.lets_images_out, [self._project_id, *order.lenders])):
+                return
             answered = self._answered(order)
             fresh = (r for r in order.requests if r.item not in answered and _name(order, r) not in self._taken)
             self._waiting.extend((order, request) for request in fresh)

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from functools import cached_property
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -14,6 +15,7 @@ from aicl.lmm.retrieval import Retriever
 from ml_backend.fingerprint import fingerprint
 from ml_backend.jobs.state import State
 from ml_backend.label_studio.annotations import Source
+from ml_backend.project_settings import ProjectSettings
 from ml_backend.services import Services
 from ml_backend.status import Lmm
 from ml_backend.store.ledger import Caps
@@ -39,6 +41,8 @@ class Order(BaseModel):
     request_cap: int
     last_answer: int
     """Answers up to this id have been taken into account."""
+    lenders: list[int] = []
+    """The other projects whose images the requests may hold."""
     requests: list[Request] = []
 
     @property
@@ -46,28 +50,41 @@ class Order(BaseModel):
         return Caps(fingerprint(self.setup, self.spend_cap, self.request_cap), self.spend_cap, self.request_cap)
 
 
+def caps(services: Services, settings: ProjectSettings) -> dict[str, Any]:
+    """The project's, within the server's ceilings."""
+    return {
+        "spend_cap": min(settings.spend_cap, services.environment.max_spend),
+        "request_cap": min(settings.request_cap, services.environment.max_requests),
+    }
+
+
 class Consultation:
-    def __init__(self, services: Services, state: State, model: ModelName) -> None:
+    def __init__(self, services: Services, state: State, model: ModelName, earlier_prompt: str | None = None) -> None:
+        """With `earlier_prompt`, it holds the answers that were given to that one."""
         assert state.snapshot is not None
         self._state, self._model, self._items = state, model, list(state.snapshot.rows)
-        settings, project, environment = state.setup.settings, state.setup.project, services.environment
+        settings, project = state.setup.settings, state.setup.project
         brief = Brief(state.questions, settings.instructions or project.instructions, settings.prompting)
         # The examples are left out of this, so that a new label does not have every task asked again.
         wording = brief.prompt([], Case(0))
-        setup = fingerprint(model, wording, settings.prompting, settings.neighbours, settings.distance)
+        setup = earlier_prompt or fingerprint(
+            model, wording, settings.prompting, settings.neighbours, settings.distance
+        )
         stored = services.store.answers.rows(project.id, setup)
         self.order = Order(
             model=str(model),
             setup=setup,
             brief=brief,
-            spend_cap=min(settings.spend_cap, environment.max_spend),
-            request_cap=min(settings.request_cap, environment.max_requests),
+            **caps(services, settings),
             last_answer=stored[-1].id if stored else 0,
+            lenders=list(filter(services.lets_images_out, state.setup.lenders)),
         )
+        senders = {project.id, *self.order.lenders}
+        self._withheld = {row for row, task in state.examples.items() if task.project_id not in senders}
 
         # A label given with our pre-annotation in view may echo the LMM, so it is a check only if there are few others.
         blind = sum(task.source == Source.EXPERT for task in state.examples.values())
-        fair = [row for row in state.examples if row not in state.snapshot.trained_on]
+        fair = [row for row in state.examples if row not in state.snapshot.trained_on and row not in self._withheld]
         self.checks = fair[: min(max(blind, FEWEST_CHECKS), MOST_CHECKS)]
         self._labels = {self._items[row]: fingerprint(task.labels) for row, task in state.examples.items()}
         self.answers: dict[int, Answer] = {}
@@ -91,12 +108,12 @@ class Consultation:
     def unasked_checks(self) -> list[int]:
         return [row for row in self.checks if row not in self.answers]
 
-    def unasked_tasks(self, picks: set[int], share: float) -> list[int]:
-        """Rows within the share, least certain first."""
+    def unasked_tasks(self, picks: set[int], share: float, ranked: bool = True) -> list[int]:
+        """Rows within the share, least certain first unless only their number matters."""
         state = self._state
         rows = [row for row in state.unsettled_tasks if row not in state.examples and row not in picks]
         unasked = [row for row in rows if row not in self.answers]
-        if state.vote.predictions:
+        if ranked and state.vote.predictions:
             scores = state.vote.predictions.scores
             unasked.sort(key=lambda row: scores[row])
         if share == 1:
@@ -157,7 +174,7 @@ class Consultation:
     @cached_property
     def _retriever(self) -> Retriever:
         settings = self._state.setup.settings
-        return Retriever(self._state.vote, settings.neighbours, settings.distance)
+        return Retriever(self._state.vote, settings.neighbours, settings.distance, self._withheld)
 
     def _is_blind(self, row: int, shown: dict[str, str]) -> bool:
         return not any(self._items[copy] in shown for copy in self._retriever.near_copies(row))

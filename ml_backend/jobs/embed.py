@@ -54,6 +54,8 @@ class EmbedJob:
             raise AiclError(
                 f"The worker {self._workshop.worker} has another AICL_ENCODERS or version than the backend."
             )
+        if setup.config.why_left_to_annotators:
+            return
         started = reported = time.monotonic()
         pause: float = FIRST_REPORT_SECONDS
         with closing(self._batches(setup, order.get("texts", []))) as batches:
@@ -86,7 +88,8 @@ class EmbedJob:
         store, head = self._store, self._models.head(key)
         while True:
             tasks = store.tasks.whole(store.tasks.unembedded(setup.scope, key, TASKS_PER_HEAD_BATCH))
-            ready = sorted(store.embeddings.known(setup.encoder.key, [task.digest or "" for task in tasks.values()]))
+            digests = [task.digest or "" for task in tasks.values()]
+            ready = sorted(store.embeddings.known(setup.encoder.key, digests) - store.embeddings.known(key, digests))
             if not ready:
                 return
             vectors = head.embed(store.embeddings.views(setup.encoder.key, ready))
@@ -94,7 +97,8 @@ class EmbedJob:
             yield True
 
     def _image_batches(self, setup: Setup, key: str, load_encoder: Callable[[], Encoder]) -> Iterator[bool]:
-        if not self._store.tasks.unembedded(setup.scope, key, limit=1):
+        tasks = self._store.tasks
+        if not tasks.unembedded(setup.scope, key, limit=1) and tasks.ids(setup.project.id):
             return
         encoder = load_encoder()
         self._store.jobs.update(setup.project.id, [Lane.EMBED], result={"device": str(encoder)})
@@ -137,5 +141,7 @@ class EmbedJob:
             pixels = None if known else encoder.prepare(decode(content, encoder.side))
             return Fetch(task, digest, browsers_show(content)), pixels
         except UnreadableImage as error:
+            if task.refetch and task.digest and isinstance(error, ImageUnavailable):
+                return Fetch(task, task.digest, task.showable), None
             log.warning("Task %d: %s", task.id, error, extra={"project": task.project_id})
             return Fetch(task, task.digest, error=str(error), may_pass=isinstance(error, ImageUnavailable)), None

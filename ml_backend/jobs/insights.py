@@ -14,13 +14,12 @@ from aicl.lmm.prompts import spelled, spelled_label
 from ml_backend.fingerprint import fingerprint
 from ml_backend.insights import ClassCount, Confusion, Finding, Insights
 from ml_backend.jobs import NotYet
-from ml_backend.jobs.queue import is_preannotated
 from ml_backend.jobs.state import State
 from ml_backend.jobs.workshop import Workshop
 from ml_backend.label_studio.annotations import Source
 from ml_backend.lanes import Lane
 from ml_backend.store.schema import Job
-from ml_backend.store.tasks import TaskRow
+from ml_backend.store.task_row import TaskRow
 
 MOST_LISTED, MOST_OUTLIERS, MOST_CONFUSIONS, MOST_IN_GROUP = 24, 12, 8, 4
 WORTHWHILE_GAIN, SUSPECT_BELOW = 0.03, 0.1
@@ -33,6 +32,8 @@ class InsightsJob:
 
     def __call__(self, job: Job) -> None:
         workshop, state = self._workshop, self._workshop.state(job.project_id)
+        if why := state.setup.config.why_left_to_annotators:
+            raise AiclError(why)
         if state.snapshot is None:
             raise NotYet if state.arriving else AiclError("No image has been embedded yet. Import some first.")
         pool, key = state.snapshot.pool, fingerprint(state.snapshot.encoders, list(state.snapshot.rows))
@@ -55,7 +56,7 @@ class InsightsJob:
             **_quality(state),
             classes=_class_counts(state),
             suspects=_suspects(state)[:MOST_LISTED],
-            disputed=[Finding(tasks=[task.id], note=spelled(task.labels)) for task in tasks if task.disputed][
+            disputed=[Finding(tasks=[task.id], note=spelled(task.labels)) for task in tasks if task.agreement < 1][
                 :MOST_LISTED
             ],
             duplicates=[
@@ -76,12 +77,12 @@ class InsightsJob:
 
 
 def _label(task: TaskRow) -> str:
-    return spelled(task.labels or task.predicted)
+    return spelled(task.labels or task.accepted or (task.predicted if task.is_preannotated else {}))
 
 
 def _quality(state: State) -> dict[str, object]:
     vote, reviewed = state.vote, [task for task in state.tasks if task.source == Source.REVIEWED and task.predicted]
-    scores = [task.score or 0 for task in state.tasks if is_preannotated(task)]
+    scores = [task.confidence for task in state.tasks if task.is_preannotated]
     if len(scores) < len(state.open_tasks) / 2 and vote.predictions:
         scores = [vote.predictions.scores[row] for row in state.open_tasks if row not in vote.examples]
     judged = min((len(ballot.held_out_rows) for ballot in vote.ballots), default=0)
@@ -103,7 +104,9 @@ def _quality(state: State) -> dict[str, object]:
             for (given, voted), count in inspection.confusions(vote).most_common(MOST_CONFUSIONS)
         ],
         "reviewed": len(reviewed),
-        "changed": sum(not task.predicted.items() <= task.labels.items() for task in reviewed),
+        "changed": sum(
+            not state.setup.config.renamed(task.predicted).items() <= task.labels.items() for task in reviewed
+        ),
     }
 
 
@@ -116,7 +119,7 @@ def _class_counts(state: State) -> list[ClassCount]:
     people = Counter(
         (question, name) for task in state.tasks for question, label in task.labels.items() for name in label
     )
-    predicted = (task.predicted for task in state.tasks if is_preannotated(task))
+    predicted = (task.predicted if task.is_preannotated else task.accepted for task in state.tasks)
     model = Counter((question, name) for labels in predicted for question, label in labels.items() for name in label)
     return [
         ClassCount(
@@ -150,7 +153,7 @@ def _points(tasks: list[TaskRow], positions: np.ndarray) -> dict[str, object]:
         "task": [task.id for task in tasks],
         "x": positions[:, 0].round(4).tolist(),
         "y": positions[:, 1].round(4).tolist(),
-        "score": [1 if task.labels else round(task.score or 0, 2) if task.predicted else None for task in tasks],
+        "score": [1 if task.labels else round(task.confidence, 2) if _label(task) else None for task in tasks],
         "by_person": [int(bool(task.labels)) for task in tasks],
     }
     for column, values in (("label", list(map(_label, tasks))), ("domain", [task.domain for task in tasks])):

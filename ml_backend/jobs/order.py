@@ -1,12 +1,11 @@
 """The project settings that make Label Studio serve our queue, and what is done where it does not."""
 
-from ml_backend.jobs.queue import SPARE_SCORE
 from ml_backend.label_studio.client import BACKEND_TITLE, MODEL_VERSION, OUR_ORDER, RANKED_TAB, Json, LabelStudioError
 from ml_backend.services import Services
 from ml_backend.store.schema import Project
-from ml_backend.store.tasks import TaskRow
 
-LATEST_LABELS, TELLING_SPARES = 4, 3
+# This many labels in a row from the queue, none of them on a pick, show that the queue is not served in order.
+TELLING_LABELS = 3
 
 
 def take_over_order(services: Services, project: Project, remote: Json) -> Json | None:
@@ -29,7 +28,7 @@ def take_over_order(services: Services, project: Project, remote: Json) -> Json 
     return now
 
 
-def why_order_fails(project_id: int, remote: Json, tasks: list[TaskRow], picks_wait: bool) -> str | None:
+def why_order_fails(project_id: int, remote: Json, picks_passed_over: int) -> str | None:
     """What tells that "Label All Tasks" does not serve the picks first, once the order has been taken over."""
     in_order = remote["sampling"] == OUR_ORDER["sampling"] and remote["model_version"] in (MODEL_VERSION, None)
     if not in_order:
@@ -37,8 +36,7 @@ def why_order_fails(project_id: int, remote: Json, tasks: list[TaskRow], picks_w
             "The project's task sampling or pre-labelling is not as the backend set it, so picks are not served first. "
             f"If someone changed it, `aicl connect {project_id}` puts it back."
         )
-    latest = sorted((task for task in tasks if task.served), key=lambda task: task.first_annotation)[-LATEST_LABELS:]
-    if picks_wait and sum(task.score == SPARE_SCORE for task in latest) >= TELLING_SPARES:
+    if picks_passed_over >= TELLING_LABELS:
         return "Experts have been labelling other tasks while picks wait, so this server may ignore our task order."
     return None
 

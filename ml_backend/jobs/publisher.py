@@ -7,8 +7,7 @@ from typing import NamedTuple
 from ml_backend.jobs import NotYet
 from ml_backend.jobs.mirror import Mirror
 from ml_backend.jobs.queue import FRONT, Write
-from ml_backend.label_studio.client import MODEL_VERSION, Json, LabelStudioError
-from ml_backend.label_studio.config import EVIDENCE_FIELD
+from ml_backend.label_studio.client import MODEL_VERSION, WITHDRAWN_VERSION, Json, LabelStudioError
 from ml_backend.services import Services, Setup
 from ml_backend.store.counters import Total
 from ml_backend.store.table import chunks
@@ -18,7 +17,8 @@ from ml_backend.store.table import chunks
 FEWEST_FOR_BULK, TASKS_PER_SINGLE_WRITE, BULK_SIZE, MOST_BULK_IMPORTS = 5, 200, 20_000, 4
 # Label Studio may go on with an import whose reply we have lost for about this long.
 IMPORT_SECONDS, IMPORT_SECONDS_PER_TASK = 3, 0.003
-# It puts the mirror's count out, which has the next pass read the predictions again.
+# With this, the mirror's count of predictions differs from Label Studio's, which has
+# the next pass read the predictions again.
 UNKNOWN_COUNT = 0
 
 
@@ -35,6 +35,9 @@ class Publisher:
 
     def steps(self, writes: Sequence[Write]) -> Iterator[Step]:
         """New predictions first, since they can go in bulk."""
+        if unsent := [write for write in writes if not write.changes_label_studio]:
+            yield Step(partial(self._stamp, unsent), 0)
+            writes = [write for write in writes if write.changes_label_studio]
         new, size = [write for write in writes if write.task.prediction_id is None], self._remote["task_number"]
         pending = self._setup.project.pending_import
         if (
@@ -51,10 +54,6 @@ class Publisher:
             yield from (Step(partial(self._add, write)) for write in new)
         yield from (Step(partial(self._change, write)) for write in writes if write.task.prediction_id is not None)
 
-    def set_evidence(self, task_id: int, markup: str, basis: Json | None) -> None:
-        self._label_studio.set_task_field(self._setup.project.id, task_id, EVIDENCE_FIELD, markup)
-        self._note("evidence", task_id, has_evidence=bool(markup), evidence_basis=basis)
-
     def _import(self, writes: Sequence[Write]) -> None:
         project_id, until = (
             self._setup.project.id,
@@ -69,29 +68,32 @@ class Publisher:
             raise
         self._store.counters.add(Total.STAGE_ITEMS, "preannotation", len(writes))
         self._mirror.read_predictions()
+        self._stamp(writes)
         self._store.projects.update(project_id, pending_import=None)
 
     def _add(self, write: Write) -> None:
-        added = self._label_studio.add_prediction(self._prediction(write))
-        self._note_write(write, prediction_id=added, prediction_count=write.task.prediction_count + 1)
+        self._note(write, self._label_studio.add_prediction(self._prediction(write)), write.task.prediction_count + 1)
 
     def _change(self, write: Write) -> None:
-        assert write.task.prediction_id is not None
-        if write.task.has_evidence and not write.labels:
-            self.set_evidence(write.task.id, "", None)
+        task = write.task
+        assert task.prediction_id is not None
         # Should the reply be lost, the mirror must not go on vouching for the old content.
-        self._store.tasks.update(self._setup.project.id, {write.task.id: {"prediction_count": UNKNOWN_COUNT}})
-        changes = {"result": self._setup.config.result(write.labels), "score": write.score}
-        self._label_studio.change_prediction(write.task.prediction_id, changes)
-        self._note_write(write, prediction_count=write.task.prediction_count)
+        self._store.tasks.update(task.project_id, {task.id: {"prediction_count": UNKNOWN_COUNT}})
+        # A finished task's prediction stays as the annotator saw it, even if the config has changed since.
+        changes = {"score": None} if task.finished else self._content(write)
+        self._note(write, self._label_studio.change_prediction(task.prediction_id, changes), task.prediction_count)
 
-    def _note_write(self, write: Write, **columns: object) -> None:
-        self._note("preannotation", write.task.id, predicted=write.labels, score=write.score, **columns)
+    def _note(self, write: Write, prediction: Json, count: int) -> None:
+        columns = self._mirror.prediction_columns(write.task, [prediction]) | {"prediction_count": count}
+        self._store.tasks.update(self._setup.project.id, {write.task.id: columns | write.stamp._asdict()})
+        self._store.counters.add(Total.STAGE_ITEMS, "preannotation")
 
-    def _note(self, stage: str, task_id: int, **columns: object) -> None:
-        self._store.tasks.update(self._setup.project.id, {task_id: columns})
-        self._store.counters.add(Total.STAGE_ITEMS, stage)
+    def _stamp(self, writes: Sequence[Write]) -> None:
+        self._store.tasks.update(self._setup.project.id, {write.task.id: write.stamp._asdict() for write in writes})
 
     def _prediction(self, write: Write) -> Json:
-        result = self._setup.config.result(write.labels)
-        return {"task": write.task.id, "result": result, "score": write.score, "model_version": MODEL_VERSION}
+        return {"task": write.task.id, **self._content(write)}
+
+    def _content(self, write: Write) -> Json:
+        version = MODEL_VERSION if write.queued else WITHDRAWN_VERSION
+        return {"result": self._setup.config.result(write.labels), "score": write.score, "model_version": version}

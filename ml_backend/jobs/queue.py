@@ -1,48 +1,100 @@
 """What Label Studio's labelling queue should hold. It serves tasks with a prediction of ours, lowest score first.
 
-| Score        | Prediction | Task                                                                            |
-|--------------|------------|---------------------------------------------------------------------------------|
-| below 0.01   | blank      | a pick or audit task                                                            |
-| 0.015        | blank      | a spare: if others hold every pick, Label Studio would otherwise say "no tasks" |
-| 0.02 to 0.99 | filled     | a pre-annotation, scored by its chance of being right                           |
-| 1            | blank      | a spare that is not embedded yet, or a task whose image has become unreadable   |
+| Score        | Prediction | Task                                                                             |
+|--------------|------------|----------------------------------------------------------------------------------|
+| below 0.01   | blank      | a pick or audit task                                                             |
+| 0.015        | blank      | a spare: if others hold every pick, Label Studio would otherwise say "no tasks"  |
+| 0.02 to 0.99 | filled     | a pre-annotation, scored by its chance of being right                            |
+| none         | as it was  | a task that a person has finished                                                |
+| none         | withdrawn  | out of the queue: its image is unreadable or new, or the budget has no room left |
 
 A task has one prediction for life, changed in place: deleting it would fail the submit of anyone who has it open.
 """
 
 from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from aicl.predictions import Predictions
 from aicl.questions import Label
 from ml_backend.audits import Frozen
-from ml_backend.store.tasks import TaskRow
+from ml_backend.store.task_row import TaskRow
 
-PICK_STEP, PICK_CEILING, SPARE_SCORE, LOWEST_SCORE, LAST_SCORE = 1e-7, 0.01, 0.015, 0.02, 1.0
+PICK_STEP, PICK_CEILING, SPARE_SCORE, LOWEST_SCORE = 1e-7, 0.01, 0.015, 0.02
 # This many tasks at the head of the queue are always current, and have evidence.
 FRONT = 1000
-NEARLY_DRY, RESERVE = 10, 20
 # Every new label moves every score a little, and each change costs Label Studio a request.
 SCORE_TOLERANCE = 0.05
+# Scores that are held below the certified ones keep their order within this much of the lowest of those.
+CAPPED_RANGE = 0.001
+
+
+class Stamp(NamedTuple):
+    """What a pre-annotation was made for, and by what."""
+
+    predicted_item: str | None = None
+    predicted_basis: str | None = None
+    predicted_by: str | None = None
+    uncapped_score: float | None = None
+    """Its chance of being right, if its score in Label Studio is lower."""
 
 
 class Write(NamedTuple):
     task: TaskRow
     labels: dict[str, Label]
-    score: float
+    score: float | None
+    queued: bool = True
+    stamp: Stamp = Stamp()
+
+    @property
+    def changes_label_studio(self) -> bool:
+        return (self.labels, self.score, self.queued) != (self.task.predicted, self.task.score, self.task.queued)
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """All that decides what a task's pre-annotation should be."""
+
+    row_of: Mapping[int, int]
+    predictions: Predictions | None = None
+    basis: str = ""
+    """A fingerprint of the classes, the encoder and the audits. When it changes, every prediction is looked at."""
+    model_version: str = ""
+    frozen: Mapping[int, Frozen] = field(default_factory=dict)
+    lowest_certified: float | None = None
+
+    def is_stale(self, task: TaskRow) -> bool:
+        """Whether its prediction was made for another image or basis. A new address may yet give the same image."""
+        unread = task.digest is None and not task.error
+        return task.predicted_basis != self.basis or (task.predicted_item != task.item and not unread)
+
+    def write_for(self, task: TaskRow) -> Write | None:
+        """None if there is nothing to suggest."""
+        model_version, row = self.model_version, self.row_of.get(task.id)
+        if was := self.frozen.get(task.id):
+            labels, chance, model_version = (
+                was.labels,
+                was.score,
+                was.model_version or task.predicted_by or model_version,
+            )
+        elif self.predictions and row is not None:
+            labels, chance = (
+                self.predictions.labels(row),
+                round(max(float(self.predictions.scores[row]), LOWEST_SCORE), 4),
+            )
+            if labels == task.predicted and task.score and abs(chance - task.confidence) <= SCORE_TOLERANCE:
+                chance = task.confidence
+        else:
+            return None
+        score = chance
+        if self.lowest_certified and not (was and was.certified):
+            score = min(chance, round(self.lowest_certified - CAPPED_RANGE * (1 - chance), 8))
+        stamp = Stamp(task.item, self.basis, model_version, chance if score < chance else None)
+        return Write(task, labels, score, True, stamp)
 
 
 def is_pick(task: TaskRow) -> bool:
-    return task.score is not None and task.score < PICK_CEILING
-
-
-def is_preannotated(task: TaskRow) -> bool:
-    return bool(task.predicted) and not task.labels
-
-
-def blank_tasks(tasks: Sequence[TaskRow]) -> list[TaskRow]:
-    """Those that the queue would serve with an empty prediction. One annotator's skip leaves a task to the others."""
-    return [t for t in tasks if t.prediction_id is not None and not (t.predicted or t.closed or t.error)]
+    return task.queued and task.score is not None and task.score < PICK_CEILING
 
 
 def pick_writes(picks: Sequence[TaskRow], shown: int) -> Iterator[Write]:
@@ -54,56 +106,35 @@ def pick_writes(picks: Sequence[TaskRow], shown: int) -> Iterator[Write]:
             yield Write(task, {}, score)
 
 
-def new_spares(others: Sequence[TaskRow], embedded: Container[int], wanted: int, picks: int, reserve: bool) -> set[int]:
-    """The tasks to queue so that `wanted` stand behind the `picks` that are in the queue.
-
-    With `reserve`, some that the encoder has yet to reach are added if annotators are about to overtake it.
-    """
-    servable = [task for task in others if task.servable]
-    unqueued = [task.id for task in servable if task.prediction_id is None]
-    queued = len(servable) - len(unqueued)
-    spares = [task_id for task_id in unqueued if task_id in embedded][: max(wanted - queued, 0)]
-    if reserve and picks + queued + len(spares) < NEARLY_DRY:
-        spares += [task_id for task_id in unqueued if task_id not in embedded][:RESERVE]
-    return set(spares)
+def choose_spares(others: Sequence[TaskRow], embedded: Container[int], wanted: int) -> set[int]:
+    """The tasks that stand behind the picks, those that are in the queue already first."""
+    servable = (task for task in others if task.servable and task.id in embedded)
+    return {task.id for task in sorted(servable, key=lambda task: (not task.predicted, not task.queued))[:wanted]}
 
 
 def other_writes(
-    others: Sequence[TaskRow],
-    row_of: Mapping[int, int],
-    predictions: Predictions | None,
-    everything: bool,
-    frozen: Mapping[int, Frozen],
-    spares: Container[int] = (),
+    others: Sequence[TaskRow], forecast: Forecast, to_fill: Container[int], spares: Container[int]
 ) -> list[Write]:
-    """For unlabelled tasks that are not picks, in the order that they will be served.
+    """For tasks that are not picks, most urgent first. Those that are filled in already stay so.
 
-    Unless `everything` is wanted, these are the tasks that have a prediction already, and the new `spares`.
+    A write that leaves Label Studio as it is only brings the task's stamp up to date.
     """
-    writes = []
-    for task in others:
-        row = row_of.get(task.id)
-        if (
-            task.prediction_id is None
-            and task.id not in spares
-            and not (everything and predictions and row is not None)
-        ):
-            continue
-        if was := frozen.get(task.id):
-            if (task.predicted, task.score) != (was.labels, was.score):
-                writes.append(Write(task, was.labels, was.score))
-        elif write := _write(task, row, predictions, everything):
-            writes.append(write)
-    return sorted(writes, key=lambda write: min(write.score, write.task.score or 1))
+    writes = (_wanted(task, forecast, task.id in to_fill, task.id in spares) for task in others)
+    needed = (write for write in writes if write and (write.changes_label_studio or write.stamp != _stamp(write.task)))
+    return sorted(needed, key=lambda write: (write.task.finished, min(write.score or 0, write.task.score or 1)))
 
 
-def _write(task: TaskRow, row: int | None, predictions: Predictions | None, everything: bool) -> Write | None:
-    if task.closed and task.predicted:
-        return None  # It has been copied into an annotation.
-    if predictions and row is not None:
-        labels, score = predictions.labels(row), round(max(float(predictions.scores[row]), LOWEST_SCORE), 4)
-        current = labels == task.predicted and abs(score - (task.score or 0)) <= SCORE_TOLERANCE
-        return None if current else Write(task, labels, score)
-    if (task.error and everything) or (row is None and task.prediction_id is None):
-        return None if task.score == LAST_SCORE else Write(task, {}, LAST_SCORE)
-    return Write(task, {}, SPARE_SCORE) if task.prediction_id is None or is_pick(task) else None
+def _wanted(task: TaskRow, forecast: Forecast, fill: bool, is_spare: bool) -> Write | None:
+    if task.finished:
+        # A label that was accepted in bulk is still the model's, with the same chance of being right.
+        has_score = task.score is not None and not task.accepted
+        return Write(task, task.predicted, None, task.queued) if has_score else None
+    if (fill or task.predicted) and (write := forecast.write_for(task)):
+        return write
+    if is_spare:
+        return Write(task, {}, SPARE_SCORE)
+    return None if task.prediction_id is None else Write(task, {}, None, queued=False)
+
+
+def _stamp(task: TaskRow) -> Stamp:
+    return Stamp(task.predicted_item, task.predicted_basis, task.predicted_by, task.uncapped_score)

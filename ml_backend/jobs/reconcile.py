@@ -3,30 +3,30 @@
 import time
 from collections.abc import Sequence
 from functools import partial
-from urllib.parse import urlsplit
 
 from aicl.predictions import Predictions
 from aicl.shift import Shift
+from ml_backend.fingerprint import fingerprint
 from ml_backend.jobs.consultation import Consultation
-from ml_backend.jobs.evidence import Evidence
+from ml_backend.jobs.evidence import evidence_for
+from ml_backend.jobs.lmm_planning import plan_requests
 from ml_backend.jobs.order import offer_ranked_tab, take_over_order, why_order_fails
-from ml_backend.jobs.picks import lead_for, next_plan, shift_in, spares_for
+from ml_backend.jobs.picks import Plan, lead_for, next_plan, picks_nearly_done, shift_in, spares_for
 from ml_backend.jobs.publisher import Publisher, Step
-from ml_backend.jobs.queue import Write, blank_tasks, new_spares, other_writes, pick_writes
+from ml_backend.jobs.queue import Forecast, Write, choose_spares, other_writes, pick_writes
 from ml_backend.jobs.report import add_time_left, describe
 from ml_backend.jobs.state import State
 from ml_backend.jobs.sweep import Sweep
-from ml_backend.label_studio.client import Json
+from ml_backend.label_studio.client import MODEL_VERSION, Json
 from ml_backend.lanes import Lane
+from ml_backend.panel import remove_old_panel, show_panel
 from ml_backend.services import Services
-from ml_backend.status import Lmm
-from ml_backend.store.tasks import Scope, TaskRow
+from ml_backend.store.task_row import TaskRow
+from ml_backend.store.tasks import Scope
 
 FEWEST_SHOWN_PICKS = 10
 # Writing gives way to a new event after the first of these times, and to a fresh look after the second.
 SHORTEST_SLICE, LONGEST_SLICE, TASKS_PER_EXTRA_SECOND = 1, 5, 5000
-URGENT_EVIDENCE, EVIDENCE_AMID_WRITES = 10, 2
-ORDERED_PER_SLOT, FEWEST_ORDERED = 8, 128
 
 
 class Reconciliation:
@@ -34,131 +34,111 @@ class Reconciliation:
         self._services, self._store, self._state, self._remote = services, services.store, state, remote
         self._project = state.setup.project
         self._publisher = Publisher(services, state.setup, remote)
-        self._consultation: Consultation | None = None
-        self._asking = False
         self._picks_shown = max(lead_for(state), FEWEST_SHOWN_PICKS)
-        self._spares = spares_for(state)
 
     def run(self) -> bool:
-        """Returns whether the project has caught up, bar the evidence of tasks far down the queue."""
-        state, store = self._state, self._store
+        """Returns whether the project has caught up."""
+        services, state, store = self._services, self._state, self._store
+        panel_trouble = show_panel(services, state.setup, state.tasks, self._remote)
         state.audits.conclude_if_complete()
         shift = shift_in(state)
-        picks = self._queue_picks(shift)
+        plan, picks = self._queue_picks(shift)
 
         nothing_to_pick = not picks and not state.arriving and bool(state.examples)
-        everything = state.snapshot is not None and (state.preannotation_wanted or nothing_to_pick)
-        lmm = self._consult(picks, everything)
-        outdated = self._preannotate(picks, everything)
+        due = state.preannotation_due or nothing_to_pick
+        everything = state.snapshot is not None and (due or state.setup.settings.preannotate_now)
+        lmm = plan_requests(services, state, picks, everything, early=everything and not due)
+        outdated = self._preannotate(picks, everything, lmm.consultation)
 
         tasks = store.tasks.rows(Scope(self._project.id))
-        queued = any(task.prediction_id for task in tasks)
-        taken_over = take_over_order(self._services, self._project, self._remote) if queued else None
-        evidence_left = self._write_evidence(tasks, published=not outdated)
+        queued = any(task.queued for task in tasks)
+        taken_over = take_over_order(services, self._project, self._remote) if queued else None
+        shows_panel = (
+            state.setup.config.shows_evidence and (taken_over or self._remote)["model_version"] == MODEL_VERSION
+        )
+        answers = lmm.consultation.answers if lmm.consultation else {}
+        store.evidence.replace(self._project.id, evidence_for(state, tasks, answers) if shows_panel else [])
+        cleaning = [Step(partial(remove_old_panel, services, task)) for task in tasks if task.has_old_panel]
+        old_panels = len(cleaning) if outdated else self._take_in_turn(cleaning)
 
-        status = describe(self._services, state, self._remote, tasks)
-        status.labelling.queued, status.shifted, status.lmm = len(picks), len(shift.strangers), lmm or status.lmm
-        status.preannotation.started, status.preannotation.evidence_left = everything, len(evidence_left)
-        status.preannotation.outdated = outdated
+        status = describe(services, state, self._remote, tasks)
+        status.labelling.queued, status.shifted, status.lmm = len(picks), len(shift.strangers), lmm.report
+        status.preannotation.started, status.preannotation.covers_all = (
+            everything or status.preannotation.done > 0,
+            everything,
+        )
+        status.preannotation.outdated, status.old_panels = outdated, old_panels
+        status.notes += filter(None, [panel_trouble])
         order = taken_over or (self._remote if self._project.order_set else None)
-        if order and (cause := why_order_fails(self._project.id, order, tasks, picks_wait=bool(picks))):
-            status.disorder = f"{cause} {offer_ranked_tab(self._services, self._project)}"
+        if order and state.active and (cause := why_order_fails(self._project.id, order, plan.passed_over)):
+            status.disorder = f"{cause} {offer_ranked_tab(services, self._project)}"
         add_time_left(status, self._project.report, store.clock())
         store.projects.update(self._project.id, report=status.model_dump(mode="json"))
-        if evidence_left or outdated:
+        if outdated or old_panels:
             store.jobs.wake(self._project.id, Lane.SYNC)
-        return not outdated and not self._asking and all(place >= URGENT_EVIDENCE for place in evidence_left)
+        return not (outdated or old_panels or lmm.asking)
 
-    def _preannotate(self, picks: list[TaskRow], everything: bool) -> int:
+    def _queue_picks(self, shift: Shift) -> tuple[Plan, list[TaskRow]]:
+        state = self._state
+        plan = next_plan(state, shift, self._store.clock())
+        spent_once = self._project.preannotating or (state.budget_spent and state.budget > 0)
+        self._store.projects.update(self._project.id, plan=plan.model_dump(), preannotating=spent_once)
+        by_id = {task.id: task for task in state.tasks}
+        picks = [by_id[task_id] for task_id in plan.tasks]
+        audited = state.audits.to_label() if state.active else []
+        if writes := list(pick_writes([*audited, *picks], len(audited) + self._picks_shown)):
+            # Surplus blank tasks go first, so that the budget holds wherever the process is cut off.
+            blanks = [task for task in self._others(picks) if task.queued and not (task.predicted or task.closed)]
+            spares = choose_spares(blanks, state.row_of, self._room_for_blanks(picks))
+            self._take_all(other_writes([t for t in blanks if t.id not in spares], Forecast(state.row_of), (), ()))
+            self._take_all(writes)
+        return plan, picks
+
+    def _preannotate(self, picks: list[TaskRow], everything: bool, consultation: Consultation | None) -> int:
         """Write the spares and the pre-annotations. Returns how many there was no time for."""
-        state, consultation = self._state, self._consultation
-        others = [task for task in self._others(picks) if everything or task.id not in state.unseen]
-        ahead = min(len(picks), self._picks_shown) + len(state.audits.to_label())
-        spares = new_spares(others, state.row_of, self._spares, ahead, state.embedding and self._project.order_set)
-        if state.snapshot is None:
-            self._take_all(other_writes(others, {}, None, False, state.frozen, spares))
-            return 0
-        predictions = self._predictions() if everything or self._could_overspend(picks, others) else None
+        state, others = self._state, self._others(picks)
+        filling = everything or picks_nearly_done(state)
+        wanted = filling or any(task.predicted and not task.finished for task in others)
+        predictions = self._predictions(consultation) if wanted and state.snapshot else None
+        forecast, viewable = self._forecast(predictions), [task for task in others if task.id not in state.unseen]
+        count = spares_for(state) if filling and predictions else self._room_for_blanks(picks)
+        spares = choose_spares(viewable, state.row_of, count)
+        to_fill = state.row_of if everything else spares if filling else ()
+        if not predictions:
+            return self._take_in_turn(list(self._publisher.steps(other_writes(others, forecast, (), spares))))
 
         sweep = Sweep.due(state, consultation.order.setup if consultation else None)
         answered = (
             t.id for row in (consultation.answers if consultation else ()) for t in state.open_tasks.get(row, ())
         )
-        now, later = sweep.divide(others, {*answered, *state.frozen})
-        urgent = other_writes(now, state.row_of, predictions, everything, state.frozen, spares)
-        swept = sorted(other_writes(later, state.row_of, predictions, everything, {}), key=lambda write: write.task.id)
+        now, later = sweep.divide(others, {*answered, *(task.id for task in others if forecast.is_stale(task))})
+        urgent = other_writes(now, forecast, to_fill, spares)
+        swept = other_writes(later, forecast, to_fill, spares)
+        swept = sorted((write for write in swept if write.changes_label_studio), key=lambda write: write.task.id)
         left = self._take_in_turn([*self._publisher.steps(urgent), *self._publisher.steps(swept)])
-        if predictions:
-            unwritten = swept[max(len(swept) - left, 0) :]
-            self._store.projects.update(self._project.id, sweep=sweep.after(unwritten).model_dump())
+        unwritten = swept[max(len(swept) - left, 0) :]
+        self._store.projects.update(self._project.id, sweep=sweep.after(unwritten).model_dump())
         return left
 
-    def _queue_picks(self, shift: Shift) -> list[TaskRow]:
-        state = self._state
-        plan = next_plan(state, shift)
-        spent_once = self._project.preannotating or (state.budget_spent and state.budget > 0)
-        self._store.projects.update(self._project.id, plan=plan.model_dump(), preannotating=spent_once)
-        by_id = {task.id: task for task in state.tasks}
-        picks = [by_id[task_id] for task_id in plan.tasks]
-        audited = state.audits.to_label()
-        writes = list(pick_writes([*audited, *picks], len(audited) + self._picks_shown))
-        # Filled in before more blanks are added, so that the budget holds wherever the process is cut off.
-        blanks = blank_tasks(self._others(picks)) if picks and writes else []
-        if blanks and self._could_overspend(picks, blanks):
-            self._take_all(other_writes(blanks, state.row_of, state.vote.predictions, False, state.frozen))
-        self._take_all(writes)
-        return picks
-
     def _others(self, picks: list[TaskRow]) -> list[TaskRow]:
-        """The unlabelled tasks that are not for experts, after the writes so far."""
-        for_experts = {task.id for task in [*picks, *self._state.audits.to_label()]}
-        tasks = self._store.tasks.rows(Scope(self._project.id))
-        return [task for task in tasks if not task.labels and task.id not in for_experts]
+        """The tasks that are not for experts, after the writes so far."""
+        for_experts = {task.id for task in [*picks, *self._state.audits.to_label()] if self._state.active}
+        return [task for task in self._store.tasks.rows(Scope(self._project.id)) if task.id not in for_experts]
 
-    def _could_overspend(self, picks: list[TaskRow], others: list[TaskRow]) -> bool:
-        """Whether blank labels on the queued picks and on all spares would pass the budget."""
-        blanks = min(len(picks), self._picks_shown) + max(len(blank_tasks(others)), self._spares)
-        return self._state.labelled + blanks > self._state.budget
+    def _room_for_blanks(self, picks: list[TaskRow]) -> int:
+        """How many spares may be blank, given that a label on one counts towards the budget."""
+        left = self._state.budget - self._state.labelled - min(len(picks), self._picks_shown)
+        return min(max(left, 0), spares_for(self._state))
 
-    def _consult(self, picks: list[TaskRow], wanted: bool) -> Lmm | None:
-        """Hand the ask job its next requests: the checks, and once those are in, the tasks."""
-        services, state = self._services, self._state
-        if services.lmm is None or not wanted:
-            self._store.projects.update(self._project.id, lmm_queue=None)
-            return None
-        consultation = self._consultation = Consultation(services, state, services.lmm)
-        picked = {state.row_of.get(task.id, -1) for task in picks}
-        unasked = consultation.unasked_tasks(picked, state.setup.settings.lmm_share)
-        report = consultation.report(len(unasked))
-        rows = [] if report.stopped or not unasked else consultation.unasked_checks() or unasked
-        window = max(ORDERED_PER_SLOT * services.environment.lmm_concurrency, FEWEST_ORDERED)
-        order = consultation.order.model_copy(update={"requests": [consultation.request(row) for row in rows[:window]]})
-        self._store.projects.update(self._project.id, lmm_queue=order.model_dump(mode="json") if rows else None)
-        if rows:
-            self._asking = True
-            self._store.jobs.wake(self._project.id, Lane.ASK)
-        return report
+    def _predictions(self, consultation: Consultation | None) -> Predictions:
+        return consultation.fusion.predictions() if consultation else self._state.vote.predictions
 
-    def _predictions(self) -> Predictions:
-        if self._consultation:
-            return self._consultation.fusion.predictions()
-        return self._state.vote.predictions
-
-    def _write_evidence(self, tasks: list[TaskRow], published: bool) -> list[int]:
-        """Returns the places in the labelling queue of the tasks that still lack theirs."""
-        answers = self._consultation.answers if self._consultation else {}
-        evidence = Evidence(self._store, self._state, answers, urlsplit(self._services.environment.browser_url).path)
-        outdated = evidence.outdated(tasks)
-        left = {task.id: place for place, task in outdated}
-
-        def write(task: TaskRow) -> None:
-            self._publisher.set_evidence(task.id, *evidence.panel(task))
-            del left[task.id]
-
-        urgent = [task for place, task in outdated if place < URGENT_EVIDENCE]
-        chosen = (urgent or [task for _, task in outdated]) if published else urgent[:EVIDENCE_AMID_WRITES]
-        self._take_in_turn([Step(partial(write, task)) for task in chosen])
-        return list(left.values())
+    def _forecast(self, predictions: Predictions | None) -> Forecast:
+        state, audits = self._state, self._state.audits
+        model_version = state.snapshot.model_version if state.snapshot else state.setup.model_version
+        asked = [(question.name, question.classes) for question in (predictions.options if predictions else ())]
+        basis = fingerprint(asked, model_version, audits.stage, audits.lowest_certified)
+        return Forecast(state.row_of, predictions, basis, model_version, audits.frozen, audits.lowest_certified)
 
     def _take_all(self, writes: Sequence[Write]) -> None:
         for step in self._publisher.steps(writes):

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from statistics import fmean
 
-from ml_backend.jobs.queue import is_preannotated
+from ml_backend.jobs.label_problems import label_problems, unknown_classes
 from ml_backend.jobs.state import State
 from ml_backend.label_studio.addresses import without_credentials
 from ml_backend.label_studio.annotations import Source
 from ml_backend.label_studio.client import Json
 from ml_backend.services import Services
-from ml_backend.status import MAX_LISTED_FAILURES, Embedding, ImageFailure, Labelling, Lmm, Pace, Preannotation, Status
-from ml_backend.store.tasks import TaskRow
+from ml_backend.status import MAX_LISTED_FAILURES, Embedding, ImageFailure, Labelling, Pace, Preannotation, Status
+from ml_backend.store.task_row import TaskRow
 
 
 def describe(services: Services, state: State, remote: Json, tasks: list[TaskRow]) -> Status:
@@ -18,8 +18,8 @@ def describe(services: Services, state: State, remote: Json, tasks: list[TaskRow
     setup = state.setup
     failed = [task for task in tasks if task.error]
     listed = services.store.tasks.whole([task.id for task in failed[:MAX_LISTED_FAILURES]]).values()
-    scores = [task.score or 0 for task in tasks if is_preannotated(task)]
-    embedded = len(tasks) - len(failed)
+    scores = [task.confidence for task in tasks if task.is_preannotated]
+    embedded, unknown = len(tasks) - len(failed), unknown_classes(setup.config, tasks)
     if state.embedding:
         embedded = services.store.tasks.count_embedded(setup.project.id, setup.encoder_keys[-1])
     return Status(
@@ -43,12 +43,16 @@ def describe(services: Services, state: State, remote: Json, tasks: list[TaskRow
         ),
         preannotation=Preannotation(
             done=len(scores),
-            total=sum(not task.labels and not task.error for task in tasks),
+            total=sum(not task.finished and not task.error for task in tasks),
+            accepted_in_bulk=sum(task.source == Source.BULK for task in tasks),
             mean_score=fmean(scores) if scores else None,
         ),
-        lmm=Lmm(model=str(services.lmm)) if services.lmm else None,
         encoder_version=setup.version.number if setup.version else None,
         audits=state.audits.reports(),
+        unknown_classes=unknown,
+        label_problems=list(label_problems(setup, tasks, unknown)),
+        changed_images=sum(task.image_changed for task in tasks),
+        left_to_annotators=setup.config.why_left_to_annotators,
         notes=list(_notes(services, state)),
     )
 
@@ -82,8 +86,17 @@ def _notes(services: Services, state: State) -> Iterator[str]:
         yield f"The server's AICL_MAX_SPEND lowers the spend cap to US${environment.max_spend:g}."
     if services.lmm and setup.settings.request_cap > environment.max_requests:
         yield f"The server's AICL_MAX_REQUESTS lowers the request cap to {environment.max_requests:,}."
-    if state.preannotation_wanted and not state.labelled_tasks and not setup.encoder.language_model:
+    early = state.preannotation_due or setup.settings.preannotate_now
+    if early and not state.labelled_tasks and not setup.encoder.language_model:
         yield "This encoder cannot read class names, so pre-annotation starts with the first label."
+    if ties := sum(task.agreement <= 0.5 for task in state.tasks):
+        yield (
+            f"People disagree on {ties:,} tasks with no majority. They export as disputed, and are not used as "
+            "examples. To settle one, correct an annotation or mark the right one as ground truth."
+        )
+    for lender in setup.lenders if services.lmm and setup.settings.lmm_share else ():
+        if not services.lets_images_out(lender):
+            yield f"Project {lender} sends nothing to the LMM, so its examples are left out of the prompts."
     lent = {task.project_id for task in state.labelled_tasks}
     for lender in sorted(set(setup.settings.borrow_from) - lent):
         yield f"Project {lender} lends nothing: it is not connected, or has no examples of these classes."

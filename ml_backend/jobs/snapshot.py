@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -9,25 +10,22 @@ from aicl.pool import TEXT_VIEW, Pool
 from aicl.questions import Floats, Ints
 from ml_backend.fingerprint import fingerprint
 from ml_backend.services import Setup
+from ml_backend.status import FIRST_POOL_SIZE
 from ml_backend.store import Store
-from ml_backend.store.tasks import TaskRow
+from ml_backend.store.task_row import TaskRow
 
-# While an import is arriving, the pool is built at this size, and again each time it has grown this much.
-FIRST_SIZE, GROWTH = 48, 4
+# While an import is arriving, the pool is built at FIRST_POOL_SIZE, and again each time it has grown this much.
+GROWTH = 4
+# It is built sooner if annotators have fewer tasks than this left in it.
+NEARLY_FINISHED = 30
 MOST_GONE = 0.1
 LARGE_SIZE, REFIT_GROWTH = 10_000, 1.25
-
-
-def item_of(task: TaskRow) -> str | None:
-    """Names what is asked about: the image's content and any question. Copies of a task share it."""
-    if task.digest is None or task.error:
-        return None
-    return f"{task.digest}:{fingerprint(task.text)}" if task.text else task.digest
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     encoders: list[str]
+    model_version: str
     rows: dict[str, int]
     """The pool's row for each item."""
     pool: Pool
@@ -41,19 +39,21 @@ def current_snapshot(
 ) -> Snapshot | None:
     """`previous` if it will do, or else a new one; None if too little is embedded."""
     encoders = setup.encoder_keys
-    items = {item: task for task in tasks if (item := item_of(task))}
+    items = {item: task for task in tasks if (item := task.item)}
     if previous and previous.encoders != encoders:
         if arriving:
             return previous
         previous = None
 
     loaded = previous.rows if previous else {}
-    if arriving and len(items) < GROWTH * len(loaded):
+    left = islice((task for task in tasks if task.servable and task.item in loaded), NEARLY_FINISHED)
+    next_size = len(loaded) + 1 if arriving and len(list(left)) < NEARLY_FINISHED else GROWTH * len(loaded)
+    if arriving and len(items) < next_size:
         return previous
     new = _embedded(store, setup, {item: task for item, task in items.items() if item not in loaded})
     ready = {item: task for item, task in items.items() if item in loaded or item in new}
     if arriving:
-        will_do = len(ready) < max(FIRST_SIZE, GROWTH * len(loaded))
+        will_do = len(ready) < max(FIRST_POOL_SIZE, next_size)
     else:
         will_do = not new and len(ready) >= (1 - MOST_GONE) * len(loaded)
     if will_do:
@@ -88,7 +88,7 @@ def _snapshot(store: Store, setup: Setup, items: dict[str, TaskRow], base: Snaps
     pool = base.pool.extended(read, len(rows)) if base else Pool.streamed(read, len(rows))
     trained = set(setup.version.trained_on) if setup.version else set()
     trained_rows = frozenset(rows[item] for item, task in items.items() if task.digest in trained)
-    return Snapshot(setup.encoder_keys, rows, pool, trained_rows, captionable)
+    return Snapshot(setup.encoder_keys, setup.model_version, rows, pool, trained_rows, captionable)
 
 
 def pool_views(store: Store, setup: Setup, tasks: Sequence[TaskRow]) -> dict[str, Floats]:

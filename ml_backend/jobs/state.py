@@ -8,12 +8,12 @@ from functools import cached_property
 from aicl.questions import Label, Question
 from aicl.vote import Vote
 from aicl.zero_shot import class_captions, zero_shot
-from ml_backend.audits import Audits, Frozen
-from ml_backend.jobs.snapshot import Snapshot, current_snapshot, item_of, text_vectors, unembedded_texts
+from ml_backend.audits import Audits
+from ml_backend.jobs.snapshot import Snapshot, current_snapshot, text_vectors, unembedded_texts
 from ml_backend.label_studio.annotations import Source
 from ml_backend.services import Setup
 from ml_backend.store import Store
-from ml_backend.store.tasks import TaskRow, viewable
+from ml_backend.store.task_row import TaskRow, viewable
 
 # An import often comes in parts, so it counts as arriving for this long after the last.
 ARRIVAL_SECONDS = 2
@@ -24,38 +24,46 @@ class State:
         """`previous` lends its pool and its vote if they still hold."""
         self.setup, self._store = setup, store
         self._in_scope, images_left = store.tasks.rows(setup.scope), False
-        if not (previous and self._has_the_images_of(previous)):
+        self.active = setup.config.why_left_to_annotators is None
+        if self.active and not (previous and self._has_the_images_of(previous)):
             images_left = any(store.tasks.unembedded(setup.scope, key, limit=1) for key in setup.encoder_keys)
             # Read again: if nothing was left to embed just now, these rows are complete.
             self._in_scope = store.tasks.rows(setup.scope)
         self.tasks = [task for task in self._in_scope if task.project_id == setup.project.id]
         self.budget = setup.settings.budget_for(len(self.tasks))
-        self.audits = Audits(store, setup.project.id, self.tasks)
-        self.labelled = sum(task.source == Source.EXPERT and task.id not in self.audits.sampled for task in self.tasks)
+        self.audits = Audits(store, setup, self.tasks)
+        blind = (task for task in self.tasks if task.source == Source.EXPERT and not task.unasked)
+        self.labelled = sum(task.id not in self.audits.sampled for task in blind)
+        """The labels that count towards the budget. They start anew when a control is added."""
 
         asked = {task.text for task in self._in_scope} if setup.config.question_field else set()
         captions = {text for q in self.questions for text in class_captions(q) if setup.encoder.language_model}
-        self.texts_to_embed = unembedded_texts(store, setup, asked | captions)
+        self.texts_to_embed = unembedded_texts(store, setup, asked | captions) if self.active else []
         self._captions_missing = not captions.isdisjoint(self.texts_to_embed)
         self.embedding = images_left or bool(self.texts_to_embed)
         self.arriving = self.embedding or store.clock() - setup.project.last_arrival_at < ARRIVAL_SECONDS
         earlier = previous.snapshot if previous else None
-        self.snapshot: Snapshot | None = current_snapshot(store, setup, self._in_scope, earlier, self.arriving)
+        self.snapshot: Snapshot | None = None
+        if self.active:
+            self.snapshot = current_snapshot(store, setup, self._in_scope, earlier, self.arriving)
         rows = self.snapshot.rows if self.snapshot else {}
-        self.row_of = {task.id: rows[item] for task in self._in_scope if (item := item_of(task)) in rows}
+        self.row_of = {task.id: rows[item] for task in self._in_scope if (item := task.item) in rows}
         """The pool's row for each task that is in it."""
         self._previous_vote = previous.latest_vote if previous and previous.snapshot is self.snapshot else None
 
     @cached_property
     def labelled_tasks(self) -> list[TaskRow]:
-        """Expert ones in the order given, then reviewed, then borrowed ones that fit this project's questions."""
+        """Those that the method learns from, with the labels that fit today's classes: expert ones in the order
+        given, then reviewed, then borrowed.
+        """
+        allowed, project_id = self.setup.config.allowed, self.setup.project.id
         own = sorted(
-            (task for task in self.tasks if task.labels),
+            (task._replace(labels=allowed(task.labels)) for task in self.tasks if task.is_example),
             key=lambda task: (task.source != Source.EXPERT, task.first_annotation),
         )
-        borrowed = (task for task in self._in_scope if task.project_id != self.setup.project.id)
+        borrowed = (task for task in self._in_scope if task.project_id != project_id and task.is_example)
         translated = (task._replace(labels=dict(self._translated(task.labels))) for task in borrowed)
-        return [*own, *(task for task in translated if task.labels)]
+        return [task for task in (*own, *translated) if task.labels]
 
     @cached_property
     def examples(self) -> dict[int, TaskRow]:
@@ -86,20 +94,10 @@ class State:
         return {task.id for task in self.tasks if not task.showable} if len(shown) < len(self.tasks) else set()
 
     @cached_property
-    def frozen(self) -> dict[int, Frozen]:
-        """By task, the pre-annotations that an audit holds fixed, bar those of classes that no longer exist."""
-        classes = {question.name: set(question.classes) for question in self.questions}
-        return {
-            task_id: was
-            for task_id, was in self.audits.frozen().items()
-            if all(name in classes and classes[name].issuperset(label) for name, label in was.labels.items())
-        }
-
-    @cached_property
     def unsettled_tasks(self) -> dict[int, list[TaskRow]]:
         """The `open_tasks` that are not frozen, and so may be picked or sent to the LMM."""
         unfrozen = {
-            row: [task for task in tasks if task.id not in self.frozen] for row, tasks in self.open_tasks.items()
+            row: [task for task in tasks if task.id not in self.audits.frozen] for row, tasks in self.open_tasks.items()
         }
         return {row: tasks for row, tasks in unfrozen.items() if tasks}
 
@@ -114,16 +112,20 @@ class State:
         return bool(self.tasks) and self.labelled >= self.budget
 
     @property
-    def preannotation_wanted(self) -> bool:
+    def preannotation_due(self) -> bool:
+        """Without a manager asking for it early."""
         borrows = len(self.labelled_tasks) > 0 and self.labelled_tasks[-1].project_id != self.setup.project.id
-        return self.setup.project.preannotating or self.setup.settings.preannotate_now or self.budget_spent or borrows
+        return self.setup.project.preannotating or self.budget_spent or borrows
 
     @cached_property
     def vote(self) -> Vote:
         assert self.snapshot is not None
         examples = {row: task.labels for row, task in self.examples.items()}
         images, store, setup = self.snapshot.captionable, self._store, self.setup
-        captioned = () if images is None or self._captions_missing else self.questions
+        # A question with no example is guessed from its class names only where a manager has asked for that.
+        guessing = setup.settings.preannotate_now or self.budget == 0
+        answered = tuple(q for q in self.questions if guessing or any(q.name in labels for labels in examples.values()))
+        captioned = () if images is None or self._captions_missing else answered
         previous = self._previous_vote
         if previous and (previous.questions, previous.examples, tuple(previous.zero_shot)) == (
             self.questions,
@@ -148,7 +150,8 @@ class State:
         """If so, and those were all embedded, the store need not be asked, which is slow in a large project."""
         ours, theirs = ([task.digest for task in state._in_scope if not task.error] for state in (self, previous))
         same_encoders = previous.setup.encoder_keys == self.setup.encoder_keys
-        return not previous.embedding and same_encoders and ours == theirs and None not in ours
+        unsure = not previous.active or previous.embedding or any(task.refetch for task in self._in_scope)
+        return not unsure and same_encoders and ours == theirs and None not in ours
 
     def _translated(self, labels: dict[str, Label]) -> Iterator[tuple[str, Label]]:
         """Another project's labels for our questions, matched by the control's name unless each has just one."""

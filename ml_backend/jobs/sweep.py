@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from ml_backend.fingerprint import fingerprint
 from ml_backend.jobs.queue import FRONT, Write
 from ml_backend.jobs.state import State
-from ml_backend.store.tasks import TaskRow
+from ml_backend.store.task_row import TaskRow
 
 GROWTH = 1.1
 
@@ -47,7 +47,7 @@ class Sweep(BaseModel):
         urgent = {task.id for task in heapq.nsmallest(FRONT, waiting, key=lambda task: task.score or 0)}.union(pressing)
         now, later = [], []
         for task in tasks:
-            if not task.predicted or task.error or task.id in urgent:
+            if not task.predicted or task.finished or task.score is None or task.id in urgent:
                 now.append(task)
             elif self.next_task is not None and task.id >= self.next_task:
                 later.append(task)

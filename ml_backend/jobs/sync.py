@@ -9,6 +9,7 @@ from ml_backend.jobs.reconcile import Reconciliation
 from ml_backend.jobs.state import ARRIVAL_SECONDS
 from ml_backend.jobs.workshop import Workshop
 from ml_backend.label_studio.client import NotFound, creation_time
+from ml_backend.label_studio.panel_tag import without_panel
 from ml_backend.lanes import Lane
 from ml_backend.store.schema import Job, Project
 
@@ -22,7 +23,7 @@ class SyncJob:
     def __call__(self, job: Job) -> None:
         workshop, store, project = self._workshop, self._store, self._store.projects.get(job.project_id)
         try:
-            remote, now = workshop.label_studio.project(project.id)
+            remote = workshop.label_studio.project(project.id)
         except NotFound:
             remote = {}
         if not remote or creation_time(remote) != project.created:
@@ -31,15 +32,16 @@ class SyncJob:
         if not is_connected(workshop, project, remote):
             workshop.forget(project.id)
             return
-        store.projects.update(
-            project.id, config=remote["label_config"], instructions=_plain(remote["expert_instruction"])
-        )
-        Mirror(workshop, workshop.setup(project.id)).refresh(remote, now)
+        config, instructions = without_panel(remote["label_config"]), _plain(remote["expert_instruction"])
+        store.projects.update(project.id, config=config, instructions=instructions)
+        Mirror(workshop, workshop.setup(project.id)).refresh(remote)
 
         # Read before the state: a run that has ended by now has stored all that it made.
         training = store.jobs.is_busy(project.id, Lane.TRAIN)
         state = workshop.state(project.id, remember=True)
-        if state.embedding:
+        # A project that waits for its first images has the encoder loaded now, so that its picks follow them at once.
+        awaiting_images = state.active and not state.tasks and store.jobs.find(project.id, Lane.EMBED) is None
+        if state.embedding or awaiting_images:
             order = {"texts": state.texts_to_embed[:MOST_TEXTS_ORDERED], **state.setup.encoder_order}
             store.jobs.wake(project.id, Lane.EMBED, request=order)
         elif state.arriving:

@@ -27,7 +27,7 @@ from ml_backend.label_studio.downloads import DOWNLOADS_AT_ONCE
 from ml_backend.lanes import Lane
 from ml_backend.status import Training, Version
 from ml_backend.store.schema import EncoderVersion, Job
-from ml_backend.store.tasks import TaskRow
+from ml_backend.store.task_row import TaskRow
 
 # Their pixels are held in memory.
 MAX_EXAMPLES, MAX_UNLABELLED = 5000, 400

@@ -56,6 +56,9 @@ class Worker:
 
     def enlist(self) -> None:
         self._store.workers.enlist(self._name, self._lanes)
+        if Lane.SYNC in self._lanes:
+            # The store may be a copy of one that another backend still uses.
+            self._store.projects.distrust_connections()
         # A restart may have brought a better key.
         for project_id in self._store.projects.connected() if Lane.ASK in self._lanes else ():
             self._store.answers.resume(project_id)

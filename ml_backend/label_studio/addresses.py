@@ -1,11 +1,17 @@
 """The forms that a task's image address takes."""
 
 import re
-from base64 import urlsafe_b64encode
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from contextlib import suppress
 from urllib.parse import parse_qs, unquote
+
+from ml_backend.fingerprint import fingerprint
 
 CLOUD_SCHEMES = ("s3", "gs", "azure-blob")
 MAX_SHOWN_LENGTH = 200
+# Label Studio puts eight random hex digits before an upload's name.
+UPLOAD = re.compile(r"(?:\A|[/=])(upload/\d+/[0-9a-f]{8}-([^/?&]*))\Z")
+RESOLVED = re.compile(r"/(?:resolve|presign)/\?fileuri=([\w=-]+)\Z")
 
 
 def is_in_cloud_storage(address: str) -> bool:
@@ -17,15 +23,34 @@ def resolve_path(task_id: int, cloud_address: str) -> str:
     return f"tasks/{task_id}/resolve/?fileuri={urlsafe_b64encode(cloud_address.encode()).decode()}"
 
 
-def file_name(address: str) -> str:
-    """The name that the image's file had for its owner; empty for an inline image."""
+def address_key(address: str) -> str:
+    """A fingerprint that is the same for an address as a task stores it and as the editor is given it."""
+    if resolved := RESOLVED.search(address):
+        with suppress(ValueError):
+            address = urlsafe_b64decode(resolved[1]).decode()
+    address = unquote(address.strip())
+    return fingerprint(upload[1] if (upload := UPLOAD.search(address)) else address)
+
+
+def is_upload(address: str) -> bool:
+    return UPLOAD.search(unquote(address)) is not None
+
+
+def file_path(address: str) -> list[str]:
+    """The folders and the name that the image's file had for its owner, as far as the address tells them."""
     if address.startswith("data:"):
-        return ""
+        return []
+    if upload := UPLOAD.search(unquote(address)):
+        return [upload[2]]
     path, _, query = address.partition("?")
     named = parse_qs(query)
-    path = next((named[key][0] for key in ("d", "filepath") if key in named), unquote(path))
-    # Label Studio puts eight random hex digits before an upload's name.
-    return re.sub(r"(upload/\d+/)[0-9a-f]{8}-", r"\1", path).rpartition("/")[2]
+    path = next((named[key][0] for key in ("d", "filepath") if key in named), unquote(path).rpartition("://")[2])
+    return [part for part in re.split(r"[/\\]", path) if part not in ("", ".", "..")]
+
+
+def file_name(address: str) -> str:
+    """Empty for an inline image."""
+    return "".join(file_path(address)[-1:])
 
 
 def without_credentials(address: str) -> str:

@@ -1,12 +1,24 @@
 """What people have said about a task, told apart from what models have."""
 
+from bisect import bisect
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Literal
 
-from aicl.questions import Label
-from ml_backend.label_studio.client import MODEL_VERSION, Json
-from ml_backend.label_studio.config import RESULT_ID_PREFIX, LabellingConfig, result_items
+from pydantic import BaseModel, Field, ValidationError
+
+from aicl.questions import Label, Labels
+from ml_backend.label_studio.client import MODEL_VERSION, WITHDRAWN_VERSION, Json, seconds
+from ml_backend.label_studio.config import LabellingConfig
+from ml_backend.label_studio.config_history import ConfigHistory, opened_at, was_edited
+from ml_backend.label_studio.controls import RESULT_ID_PREFIX, result_items
+
+# The editor starts its timer up to this many seconds after Label Studio has sent it the task.
+LOADING_SECONDS = 2
+STATEMENT_KEY = "aicl"
 
 
 class Source(StrEnum):
@@ -14,56 +26,162 @@ class Source(StrEnum):
     """Labelled without our pre-annotation in view. These labels count towards the budget."""
     REVIEWED = "reviewed"
     """A person accepted or corrected our pre-annotation."""
+    BULK = "bulk"
+    """A prediction that "Create Annotations From Predictions" copied, and that nobody has saved since."""
     MODEL = "model"
     NONE = "none"
+
+
+class Statement(BaseModel):
+    """What a loaded or exported annotation says of itself, in a result's `meta`, since its history does not travel
+    with it. Such an annotation answers only the controls that it names.
+    """
+
+    source: Literal[Source.EXPERT, Source.REVIEWED] = Source.EXPERT
+    agreement: float = Field(1, gt=0, le=1)
+    image_changed: bool = False
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """One person's annotation."""
+
+    annotation: Json
+    labels: dict[str, Label]
+    asked: set[str]
+    statement: Statement
 
 
 @dataclass(frozen=True)
 class Verdict:
     labels: dict[str, Label] = field(default_factory=dict)
+    """As people gave them, also where the config lacks a class."""
+    accepted: dict[str, Label] = field(default_factory=dict)
+    """What was accepted in bulk, if no person has labelled the task."""
     source: Source = Source.NONE
     annotator: int | None = None
     skipped: bool = False
     closed: bool = False
     """Something was submitted, so the labelling queue has finished with the task."""
-    disputed: bool = False
+    unasked: bool = False
+    """People submitted it without one of today's controls on screen."""
+    agreement: float = 1.0
+    """The share of the deciding annotations that gave the label, for the control where that is lowest."""
     first_annotation: int = 0
     """Its id, which gives the order in which tasks were labelled."""
+    saved_at: float = 0
+    """When a deciding annotation was last saved, on Label Studio's clock."""
     served: bool = False
     """It was labelled in the editor, on top of our prediction, blank or not."""
+    labelled_item: str | None = None
 
 
-def read_verdict(task: Json, config: LabellingConfig) -> Verdict:
-    """Ground truth decides if there is any, then the majority, then the latest."""
-    annotations = sorted(task["annotations"], key=lambda annotation: annotation["updated_at"], reverse=True)
-    submitted = [annotation for annotation in annotations if not annotation["was_cancelled"]]
-    by_people = [annotation for annotation in submitted if not _is_machine_copy(annotation)]
-    deciding = [annotation for annotation in by_people if annotation["ground_truth"]] or by_people
+class AnnotationReader:
+    def __init__(self, config: LabellingConfig, history: ConfigHistory) -> None:
+        self._config, self._history = config, history
 
-    opinions = [config.read(annotation["result"]) for annotation in deciding]
-    labels, disputed = {}, False
-    for question in config.questions:
-        if counts := Counter(opinion[question.name] for opinion in opinions if question.name in opinion):
-            labels[question.name] = counts.most_common(1)[0][0]
-            disputed |= len(counts) > 1
+    def verdict(self, task: Json, fill_times: Sequence[float] = ()) -> Verdict:
+        """Ground truth decides if there is any, then the majority, then the latest."""
+        submitted = [annotation for annotation in task["annotations"] if not annotation["was_cancelled"]]
+        skipped = len(submitted) < len(task["annotations"])
+        if not submitted:
+            return Verdict(skipped=skipped)
+        opinions = sorted(self.opinions(task, fill_times), key=lambda one: one.annotation["updated_at"], reverse=True)
+        if not opinions:
+            return self._bulk_verdict(submitted, skipped)
 
-    skipped, closed = len(submitted) < len(annotations), bool(submitted)
-    if not labels:
-        return Verdict(skipped=skipped, closed=closed)
-    ours = {p["id"]: p["result"] for p in task["predictions"] if p["model_version"] == MODEL_VERSION}
-    anchored = all(
-        ours.get(one["parent_prediction"]) or any(map(_is_ours, result_items(one["result"]))) for one in by_people
-    )
-    return Verdict(
-        labels,
-        Source.REVIEWED if anchored else Source.EXPERT,
-        deciding[0]["completed_by"],
-        skipped,
-        closed,
-        disputed,
-        min(annotation["id"] for annotation in by_people),
-        any(annotation["parent_prediction"] in ours for annotation in by_people),
-    )
+        labels, agreement = {}, min(opinion.statement.agreement for opinion in opinions)
+        for name in (control.name for control in self._config.controls):
+            answers = [opinion for opinion in opinions if name in opinion.labels]
+            deciding = [opinion for opinion in answers if opinion.annotation["ground_truth"]] or answers
+            for label, votes in Counter(opinion.labels[name] for opinion in deciding).most_common(1):
+                labels[name], agreement = label, min(agreement, votes / len(deciding))
+
+        answers = [opinion for opinion in opinions if opinion.labels]
+        behind_it = [opinion for opinion in answers if opinion.labels.items() <= labels.items()] or answers
+        blind = any(opinion.statement.source == Source.EXPERT for opinion in behind_it)
+        ours = _our_predictions(task)
+        return Verdict(
+            labels,
+            source=Source.EXPERT if blind else Source.REVIEWED if labels else Source.NONE,
+            annotator=opinions[0].annotation["completed_by"],
+            skipped=skipped,
+            closed=True,
+            unasked=len(set().union(*(opinion.asked for opinion in opinions))) < len(self._config.controls),
+            agreement=agreement,
+            first_annotation=min(opinion.annotation["id"] for opinion in opinions),
+            saved_at=seconds(opinions[0].annotation["updated_at"]),
+            served=any(opinion.annotation["parent_prediction"] in ours for opinion in opinions),
+            labelled_item="unknown" if opinions[0].statement.image_changed else None,
+        )
+
+    def opinions(self, task: Json, fill_times: Sequence[float]) -> list[Opinion]:
+        ours = _our_predictions(task)
+        return [
+            self._opinion(annotation, fill_times if annotation["parent_prediction"] in ours else ())
+            for annotation in task["annotations"]
+            if not (annotation["was_cancelled"] or _is_machine_copy(annotation))
+        ]
+
+    def _opinion(self, annotation: Json, fill_times: Sequence[float]) -> Opinion:
+        labels, statement = self._labels(annotation), _statement(annotation)
+        if statement and not was_edited(annotation):
+            return Opinion(annotation, labels, set(labels), statement)
+        asked = self._history.asked(self._config, annotation) | labels.keys()
+        none_of_these = {q.name: () for q in self._config.questions if q.multiple and q.name in asked}
+        saw_ours = _saw_preannotation(annotation, fill_times) or (statement and statement.source == Source.REVIEWED)
+        return Opinion(
+            annotation, none_of_these | labels, asked, Statement(source=Source.REVIEWED if saw_ours else Source.EXPERT)
+        )
+
+    def _labels(self, annotation: Json) -> dict[str, Label]:
+        given, reused = self._config.read(annotation["result"]), self._history.reused_since(annotation)
+        return {c.name: c.renamed(given[c.name], reused) for c in self._config.controls if c.name in given}
+
+    def _bulk_verdict(self, copies: list[Json], skipped: bool) -> Verdict:
+        copy = max(copies, key=lambda copy: (bool(self._labels(copy)), copy["id"]))
+        accepted = self._labels(copy)
+        source, saved_at = Source.BULK if accepted else Source.NONE, seconds(copy["updated_at"])
+        return Verdict(accepted=accepted, source=source, skipped=skipped, closed=True, saved_at=saved_at)
+
+
+def stated_result(config: LabellingConfig, labels: Labels, statement: Statement, original: object = None) -> list[Json]:
+    """A person's labels as a result that means the same in any project. The rest of the `original` result is kept."""
+    theirs = {item["from_name"]: item for item in result_items(original) if str(item.get("from_name")) in labels}
+    items = [theirs.get(item["from_name"], {}) | item for item in config.result(labels)]
+    for item in items:
+        del item["id"]
+        item.pop("origin", None)
+    items += [item for item in result_items(original) if str(item.get("from_name")) not in labels]
+    if items and (labels or any(question.multiple for question in config.questions)):
+        meta = items[0]["meta"] if isinstance(items[0].get("meta"), dict) else {}
+        items[0] = items[0] | {"meta": meta | {STATEMENT_KEY: statement.model_dump(mode="json")}}
+    return items
+
+
+def _statement(annotation: Json) -> Statement | None:
+    for meta in (item.get("meta") for item in result_items(annotation["result"])):
+        if isinstance(meta, dict) and STATEMENT_KEY in meta:
+            with suppress(ValidationError):
+                return Statement.model_validate(meta[STATEMENT_KEY])
+    return None
+
+
+def _saw_preannotation(annotation: Json, fill_times: Sequence[float]) -> bool:
+    """What the prediction holds now says nothing: it may have been filled in or emptied while the task was open.
+
+    The editor keeps our result's id and marks its origin, unless the person has unticked it. Then the times decide.
+    """
+    items = result_items(annotation["result"])
+    if any(map(_is_ours, items)) or (fill_times and any(str(i.get("origin")).startswith("prediction") for i in items)):
+        return True
+    opened = opened_at(annotation)
+    earliest = opened - LOADING_SECONDS if annotation["lead_time"] else opened
+    return all(bisect(fill_times, moment) % 2 for moment in (earliest, opened))
+
+
+def _our_predictions(task: Json) -> set[int]:
+    return {p["id"] for p in task["predictions"] if p["model_version"] in (MODEL_VERSION, WITHDRAWN_VERSION)}
 
 
 def _is_ours(item: Json) -> bool:

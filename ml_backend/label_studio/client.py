@@ -3,8 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import datetime
-from email.utils import parsedate_to_datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import httpx
@@ -16,6 +15,8 @@ from ml_backend.label_studio.auth import TokenAuth
 Json = dict[str, Any]
 
 MODEL_VERSION = "aicl"
+# A prediction is never deleted. Under this version it is out of the labelling queue.
+WITHDRAWN_VERSION = f"{MODEL_VERSION}-withdrawn"
 # Unlike the version, so that the labelling stream shows stored predictions and never waits for the backend.
 BACKEND_TITLE = "AICL pre-annotation"
 # With these, "Label All Tasks" shows our predictions and serves the lowest score first. One must exist already.
@@ -27,12 +28,12 @@ PAGE_SIZE = 900
 # The others include counts that take long in a large project.
 PROJECT_FIELDS = (
     "id,title,created_at,label_config,expert_instruction,task_number,total_predictions_number,"
-    "sampling,model_version,show_collab_predictions"
+    "total_annotations_number,skipped_annotations_number,sampling,model_version,show_collab_predictions"
 )
 # The list also filters the fields of nested annotations.
 TASK_FIELDS = (
     "id,data,predictions,annotations,"
-    "result,was_cancelled,ground_truth,parent_prediction,completed_by,updated_by,updated_at"
+    "result,was_cancelled,ground_truth,parent_prediction,completed_by,updated_by,created_at,updated_at,lead_time"
 )
 
 
@@ -81,17 +82,15 @@ class LabelStudio:
             raise self._not_label_studio() from None
         return f"{about.get('edition', '')} {about.get('release', '')}".strip()
 
-    def project(self, project_id: int) -> tuple[Json, datetime]:
-        """The project, and the time on Label Studio's clock."""
+    def project(self, project_id: int) -> Json:
         try:
-            reply = self._send("GET", f"/api/projects/{project_id}/", params={"include": PROJECT_FIELDS})
+            return self._call("GET", f"/api/projects/{project_id}/", params={"include": PROJECT_FIELDS})
         except NotFound:
             raise NotFound(
                 f"Label Studio at {self.url} has no project {project_id}. "
                 "The id is the number after /projects/ in the project's address.",
                 404,
             ) from None
-        return self._json(reply), parsedate_to_datetime(reply.headers["Date"])
 
     def projects(self) -> list[Json]:
         return self._call("GET", "/api/projects/", params={"page_size": 100, "include": "id,title"})["results"]
@@ -128,13 +127,10 @@ class LabelStudio:
     def upload(self, project_id: int, files: dict[str, bytes]) -> None:
         self._call("POST", f"/api/projects/{project_id}/import", files={n: (n, body) for n, body in files.items()})
 
-    def tasks(self, project_id: int, changed_since: datetime | None = None) -> Iterator[list[Json]]:
+    def tasks(self, project_id: int, changed_since: float | None = None) -> Iterator[list[Json]]:
         """Pages of tasks with their annotations and predictions."""
-        filters = (
-            [_filter("updated_at", "greater", "Datetime", f"{changed_since:%Y-%m-%dT%H:%M:%S.%fZ}")]
-            if changed_since
-            else []
-        )
+        since = f"{datetime.fromtimestamp(changed_since or 0, UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
+        filters = [_filter("updated_at", "greater", "Datetime", since)] if changed_since else []
         return self._task_pages(project_id, filters, {"fields": "all", "include": TASK_FIELDS})
 
     def task_ids(self, project_id: int) -> set[int]:
@@ -147,21 +143,18 @@ class LabelStudio:
     def add_annotation(self, task_id: int, result: list[Json]) -> None:
         self._call("POST", f"/api/tasks/{task_id}/annotations/", json={"result": result})
 
-    def set_task_field(self, project_id: int, task_id: int, field: str, value: str) -> None:
-        """Set one field of a task's data, or remove it if `value` is empty.
-
-        The API replaces the data whole, so it is read just before: some edits to it leave no trace to notice.
-        """
+    def remove_task_field(self, project_id: int, task_id: int, field: str) -> None:
+        """The API replaces a task's data whole and on no condition, so the data is read just before."""
         this_one = _filter("id", "equal", "Number", task_id)
         for [task] in self._task_pages(project_id, [this_one], {"include": "id,data"}):
-            data = {name: other for name, other in task["data"].items() if name != field}
-            self._call("PATCH", f"/api/tasks/{task_id}/", json={"data": data | ({field: value} if value else {})})
+            if task["data"].pop(field, None) is not None:
+                self._call("PATCH", f"/api/tasks/{task_id}/", json={"data": task["data"]})
 
     def predictions(self, project_id: int) -> list[Json]:
         return self._call("GET", "/api/predictions/", params={"project": project_id})
 
-    def add_prediction(self, prediction: Json) -> int:
-        return self._call("POST", "/api/predictions/", json=prediction)["id"]
+    def add_prediction(self, prediction: Json) -> Json:
+        return self._call("POST", "/api/predictions/", json=prediction)
 
     def import_predictions(self, project_id: int, predictions: Sequence[Json]) -> None:
         created = self._call("POST", f"/api/projects/{project_id}/import/predictions", json=predictions)["created"]
@@ -172,16 +165,16 @@ class LabelStudio:
                 201,
             )
 
-    def change_prediction(self, prediction_id: int, changes: Json) -> None:
-        self._call("PATCH", f"/api/predictions/{prediction_id}/", json=changes)
+    def change_prediction(self, prediction_id: int, changes: Json) -> Json:
+        return self._call("PATCH", f"/api/predictions/{prediction_id}/", json=changes)
 
     def backends(self, project_id: int) -> list[Json]:
         """The project's ML backends. Label Studio calls each one's /health and /setup before it answers."""
         return self._call("GET", "/api/ml/", params={"project": project_id})
 
-    def save_backend(self, backend_id: int | None, backend: Json) -> None:
+    def save_backend(self, backend_id: int | None, backend: Json) -> Json:
         method, path = ("PATCH", f"/api/ml/{backend_id}") if backend_id else ("POST", "/api/ml/")
-        self._register_address(method, path, backend["url"], backend)
+        return self._register_address(method, path, backend["url"], backend)
 
     def delete_backend(self, backend_id: int) -> None:
         self._send("DELETE", f"/api/ml/{backend_id}")
@@ -222,9 +215,9 @@ class LabelStudio:
         except httpx.HTTPStatusError as error:
             raise self._refusal(error.response) from error
 
-    def _register_address(self, method: str, path: str, url: str, body: Json) -> None:
+    def _register_address(self, method: str, path: str, url: str, body: Json) -> Json:
         try:
-            self._call(method, path, json=body)
+            return self._call(method, path, json=body)
         except LabelStudioError as error:
             if error.status == 403:
                 raise LabelStudioError(
@@ -287,7 +280,12 @@ class LabelStudio:
 
 def creation_time(project: Json) -> int:
     """As /setup gives it."""
-    return int(datetime.fromisoformat(project["created_at"]).timestamp())
+    return int(seconds(project["created_at"]))
+
+
+def seconds(time: str) -> float:
+    """A time in a reply, on Label Studio's clock."""
+    return datetime.fromisoformat(time).timestamp()
 
 
 def _detail(reply: httpx.Response) -> str:

@@ -12,6 +12,7 @@ from ml_backend.store.counters import Counters
 from ml_backend.store.deletions import Deletions
 from ml_backend.store.embeddings import Embeddings
 from ml_backend.store.engine import open_engine
+from ml_backend.store.evidence import EvidenceRecords
 from ml_backend.store.insights import InsightRecords
 from ml_backend.store.jobs import Jobs
 from ml_backend.store.ledger import Ledger
@@ -36,6 +37,7 @@ class Store:
         self.answers = Answers(sessions)
         self.ledger = Ledger(sessions)
         self.audits = AuditRecords(sessions)
+        self.evidence = EvidenceRecords(sessions)
         self.insights = InsightRecords(sessions)
         self.deletions = Deletions(sessions)
         self.jobs = Jobs(sessions, clock, on_wake)

@@ -8,7 +8,17 @@ from sqlalchemy.orm import Session, undefer
 from ml_backend.fingerprint import fingerprint
 from ml_backend.lanes import Lane
 from ml_backend.store.embeddings import DIGEST_LENGTH
-from ml_backend.store.schema import Audit, Embedding, EncoderLayout, Job, LmmAnswer, Project, ProjectInsights, Task
+from ml_backend.store.schema import (
+    Audit,
+    Embedding,
+    EncoderLayout,
+    Evidence,
+    Job,
+    LmmAnswer,
+    Project,
+    ProjectInsights,
+    Task,
+)
 from ml_backend.store.table import Table, chunks
 from ml_backend.store.tasks import next_revision
 
@@ -27,6 +37,7 @@ class Deletions(Table):
                 texts.update(session.scalars(delete(Task).where(Task.id.in_(ids)).returning(Task.text)))
             _forget_questions(session, project_id, texts)
             _blank_audit_candidates(session, project_id, set(task_ids))
+            session.execute(delete(Evidence).filter_by(project_id=project_id))
             session.execute(delete(ProjectInsights).filter_by(project_id=project_id))
             session.execute(update(Project).filter_by(id=project_id).values(lmm_queue=None))
             session.execute(update(Job).filter_by(project_id=project_id, lane=Lane.DRY_RUN).values(result=None))

@@ -46,6 +46,11 @@ class Projects(Table):
         with self._transaction() as session:
             session.execute(update(Project).where(Project.id == project_id).values(**values))
 
+    def distrust_connections(self) -> None:
+        """Have each connection checked before it is next used."""
+        with self._transaction() as session:
+            session.execute(update(Project).values(connection_checked_at=0, setup_at=0))
+
     def lmm_queue(self, project_id: int) -> Json | None:
         with self._transaction() as session:
             return session.scalar(select(Project.lmm_queue).where(Project.id == project_id, CONNECTED))

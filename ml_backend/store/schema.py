@@ -61,6 +61,8 @@ class Project(Base):
     backend_url: Mapped[str | None]
     """The address at which Label Studio has this backend; None unless connected."""
     connection_checked_at: Mapped[float] = mapped_column(default=0)
+    clock_offset: Mapped[float] = mapped_column(default=0)
+    """How far Label Studio's clock is ahead of ours, at least."""
     leaving: Mapped[bool] = mapped_column(default=False)
     """A manager has asked to disconnect it."""
     order_set: Mapped[bool] = mapped_column(default=False)
@@ -69,6 +71,7 @@ class Project(Base):
     ranked_tab: Mapped[int | None]
 
     config: Mapped[str | None]
+    config_history: Mapped[Json | None]
     instructions: Mapped[str] = mapped_column(default="")
     read_as: Mapped[str | None]
     """A fingerprint of what the mirrored tasks were interpreted with."""
@@ -91,6 +94,7 @@ class Project(Base):
     """The latest sync ticket after which nothing was left to do."""
 
     lmm_queue: Mapped[Json | None] = mapped_column(deferred=True)
+    lmm_approval: Mapped[Json | None]
     lmm_pause: Mapped[str | None]
     lmm_resume_at: Mapped[float | None]
     lmm_cap_reached: Mapped[str | None]
@@ -104,6 +108,7 @@ class Task(Base):
     __table_args__ = (
         Index("tasks_by_revision", "project_id", "revision"),
         Index("tasks_by_image", "digest", "project_id"),
+        Index("tasks_by_address", "address_key"),
     )
 
     id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
@@ -119,26 +124,65 @@ class Task(Base):
     """Whether browsers can show the image's format."""
     error: Mapped[str | None]
     retries_left: Mapped[int] = mapped_column(default=0)
+    refetch: Mapped[bool] = mapped_column(default=False)
+    """The file at its address may have been overwritten."""
+    address_key: Mapped[str]
+    """A fingerprint of the address, the same in each form that Label Studio gives it."""
+    quotable: Mapped[bool]
+    """Whether the address stays text inside an HTML attribute."""
+    has_old_panel: Mapped[bool]
+    """Its data still holds the evidence that version 0.1.0 wrote there."""
 
+    # As in `Verdict`.
     labels: Mapped[dict[str, Label]] = mapped_column(StoredLabels, nullable=True)
+    accepted: Mapped[dict[str, Label]] = mapped_column(StoredLabels, nullable=True)
     source: Mapped[str]
     annotator: Mapped[int | None]
     skipped: Mapped[bool]
     closed: Mapped[bool]
-    disputed: Mapped[bool]
+    unasked: Mapped[bool]
+    agreement: Mapped[float]
     first_annotation: Mapped[int]
+    saved_at: Mapped[float]
     served: Mapped[bool]
+    labelled_item: Mapped[str | None]
+    """What the labels were given for, if the image or the question has been replaced since."""
+    annotation_count: Mapped[int]
 
     prediction_count: Mapped[int]
     """Of all models."""
     prediction_id: Mapped[int | None]
+    queued: Mapped[bool]
+    """Whether our prediction has the version that the labelling queue serves."""
     predicted: Mapped[dict[str, Label]] = mapped_column(StoredLabels, nullable=True)
     score: Mapped[float | None]
-    has_evidence: Mapped[bool]
-    evidence_basis: Mapped[Json | None]
+    fill_times: Mapped[list[Any] | None] = mapped_column(JSON(none_as_null=True))
+    """When the prediction was filled in, made blank, filled in again and so on, by Label Studio's clock."""
+    predicted_at: Mapped[float]
+    """When its classes last changed, by Label Studio's clock."""
+
+    # As in `Stamp`.
+    predicted_item: Mapped[str | None]
+    predicted_basis: Mapped[str | None]
+    predicted_by: Mapped[str | None]
+    uncapped_score: Mapped[float | None]
 
     # Last, so that SQLite need not read past an inline image to reach the other columns.
     address: Mapped[str]
+
+
+class Evidence(Base):
+    """What the panel shows beside a pre-annotation, other than the pre-annotation itself."""
+
+    __tablename__ = "evidence"
+
+    project_id: Mapped[int] = _project_key(primary_key=True)
+    task_id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    item: Mapped[str]
+    examples: Mapped[list[Any]]
+    """Task ids, nearest first."""
+    lmm_labels: Mapped[dict[str, Label]] = mapped_column(StoredLabels, nullable=True)
+    lmm_reason: Mapped[str]
 
 
 class Embedding(Base):
@@ -214,7 +258,7 @@ class Audit(Base):
     """The rank and id of each task that is audited, in the order of serving."""
     outcome: Mapped[Json | None]
     candidates: Mapped[list[Any]] = mapped_column(deferred=True)
-    """By rank: each task's id, image digest, labels and score when the audit began."""
+    """By rank: each task's id, image digest, labels, score, model version and item when the audit began."""
 
 
 class ProjectInsights(Base):

@@ -2,60 +2,22 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from cachetools import LRUCache
 from sqlalchemy import ColumnElement, bindparam, case, exists, func, select, update
 from sqlalchemy.orm import Session, sessionmaker
 
-from aicl.questions import Label
 from ml_backend.store.projects import NotConnected
 from ml_backend.store.schema import Embedding, Json, Project, Task
 from ml_backend.store.table import Table, chunks
+from ml_backend.store.task_row import TaskRow, item_name
 
 IMAGE_RETRIES = 3
 REMEMBERED_PROJECTS = 8
 KEPT = ("id", "wave")
 FETCH_OUTCOME = {"digest": None, "error": None, "retries_left": 0}
-
-
-class TaskRow(NamedTuple):
-    """A task without its address, which can be a whole inline image."""
-
-    id: int
-    project_id: int
-    text: str
-    domain: str
-    wave: int
-    digest: str | None
-    showable: bool
-    error: str | None
-    labels: dict[str, Label]
-    source: str
-    annotator: int | None
-    skipped: bool
-    closed: bool
-    disputed: bool
-    first_annotation: int
-    served: bool
-    prediction_count: int
-    prediction_id: int | None
-    predicted: dict[str, Label]
-    score: float | None
-    has_evidence: bool
-    evidence_basis: Json | None
-
-    @property
-    def servable(self) -> bool:
-        """Whether the labelling queue could give it to any annotator, and that one could label it."""
-        return not (self.closed or self.skipped or self.error)
-
-
-def viewable(tasks: list[TaskRow]) -> list[TaskRow]:
-    """Those that experts can see. Where browsers show few of a project's images, its experts must have a viewer."""
-    shown = [task for task in tasks if task.showable]
-    return shown if 2 * len(shown) >= len(tasks) else tasks
 
 
 class Scope(NamedTuple):
@@ -74,6 +36,7 @@ class Counts(NamedTuple):
     tasks: int
     examples: int
     predictions: int
+    annotations: int
 
 
 class Fetch(NamedTuple):
@@ -115,12 +78,32 @@ class Tasks(Table):
 
     def counts(self, project_id: int) -> Counts:
         rows = self.rows(Scope(project_id))
-        return Counts(len(rows), sum(bool(row.labels) for row in rows), sum(row.prediction_count for row in rows))
+        return Counts(
+            len(rows),
+            sum(bool(row.labels) for row in rows),
+            sum(row.prediction_count for row in rows),
+            sum(row.annotation_count for row in rows),
+        )
+
+    def by_id(self, project_id: int) -> Mapping[int, TaskRow]:
+        with self._transaction() as session:
+            return self._own_rows(session, project_id)
+
+    def among(self, task_ids: Sequence[int]) -> dict[int, TaskRow]:
+        """Of any project."""
+        with self._transaction() as session:
+            return _read(session, Task.id.in_(task_ids))
+
+    def at_address(self, project_id: int, address_key: str) -> list[TaskRow]:
+        with self._transaction() as session:
+            found = _read(session, Task.address_key == address_key)
+        return [task for task in found.values() if task.project_id == project_id]
 
     def mirror(self, project_id: int, rows: Sequence[Json]) -> None:
         """Add or refresh tasks. One whose image address has changed is fetched again."""
         new = self._insert(Task)
-        same_image = Task.address == new.excluded.address
+        # Another server's project can have had the same task id and address.
+        same_image = (Task.address == new.excluded.address) & (Task.project_id == new.excluded.project_id)
         refreshed = {name: new.excluded[name] for name in [*rows[0], "project_id", "revision"] if name not in KEPT}
         refreshed |= {name: case((same_image, getattr(Task, name)), else_=v) for name, v in FETCH_OUTCOME.items()}
         with self._transaction() as session:
@@ -135,26 +118,39 @@ class Tasks(Table):
     def unembedded(self, scope: Scope, encoder: str, limit: int, among: Sequence[int] | None = None) -> list[int]:
         """Examples first, since the vote needs them."""
         chosen = scope.condition if among is None else Task.id.in_(among)
-        query = select(Task.id).where(chosen, Task.error.is_(None), ~_embedded(encoder))
+        query = select(Task.id).where(chosen, Task.error.is_(None), Task.refetch | ~_embedded(encoder))
         with self._transaction() as session:
             return list(session.scalars(query.order_by(Task.labels.is_(None), Task.id).limit(limit)))
 
     def count_embedded(self, project_id: int, encoder: str) -> int:
         query = select(func.count(Task.id)).where(
-            Task.project_id == project_id, Task.error.is_(None), _embedded(encoder)
+            Task.project_id == project_id, Task.error.is_(None), ~Task.refetch, _embedded(encoder)
         )
         with self._transaction() as session:
             return session.scalars(query).one()
 
     def record_fetches(self, fetches: Iterable[Fetch]) -> None:
         """Unless the task has been given another image meanwhile."""
+        # The rows of one statement must set the same columns.
         by_project = defaultdict(list)
         for task, digest, showable, error, may_pass in fetches:
             retries_left = (task.retries_left - 1 if task.retries_left else IMAGE_RETRIES) if may_pass else 0
             outcome = {"digest": digest, "showable": showable, "error": error, "retries_left": retries_left}
-            by_project[task.project_id].append({"task": task.id, "fetched": task.address, **outcome})
-        for project_id, rows in by_project.items():
+            row = {"task": task.id, "fetched": task.address, "refetch": False, **outcome}
+            if task.closed and task.labelled_item is None and task.digest not in (None, digest):
+                row["labelled_item"] = item_name(task.digest, task.text)
+            by_project[task.project_id, len(row)].append(row)
+        for (project_id, _), rows in by_project.items():
             self._update(project_id, rows, Task.address == bindparam("fetched"))
+
+    def fetch_again(self, project_id: int) -> None:
+        self.update(project_id, {task_id: {"refetch": True} for task_id in self.ids(project_id)})
+
+    def keep_labels(self, project_id: int) -> int:
+        """Let labels that were given for a replaced image stand for the new one. Returns the number of tasks."""
+        changed = {task.id: {"labelled_item": None} for task in self.rows(Scope(project_id)) if task.image_changed}
+        self.update(project_id, changed)
+        return len(changed)
 
     def retry_failed(self, project_id: int, only_passing: bool) -> None:
         failed = select(Task.id).where(Task.project_id == project_id, Task.error.is_not(None))

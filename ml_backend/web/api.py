@@ -4,7 +4,7 @@ from fastapi import APIRouter
 
 from aicl.errors import AiclError
 from aicl.strategies import Depth
-from ml_backend import audits, connection, training
+from ml_backend import audits, connection, lmm_approval, training
 from ml_backend.label_studio.client import Json
 from ml_backend.lanes import RECURRING_LANES, WORK_OF_LANE, Lane
 from ml_backend.progress import Progress
@@ -56,16 +56,31 @@ def api_routes(services: Services) -> APIRouter:
         return store.jobs.wake(project_id, Lane.SYNC)
 
     @routes.post("/{project_id}/retry")
-    def retry(project_id: int) -> int:
+    def retry(project_id: int, images: bool = False) -> int:
+        """With `images`, every image is fetched again, in case its file has been overwritten."""
+        if images:
+            store.tasks.fetch_again(project_id)
         store.tasks.retry_failed(project_id, only_passing=False)
         store.answers.resume(project_id)
         store.projects.update(project_id, read_as=None, sweep=None)
         return sync(project_id)
 
     @routes.post("/{project_id}/dry-run")
-    def dry_run(project_id: int, lmm: str | None = None) -> int:
-        store.projects.get(project_id)
-        return store.jobs.start(project_id, Lane.DRY_RUN, {"lmm": lmm})
+    def dry_run(project_id: int, lmm: str | None = None, changes: Json | None = None) -> int:
+        """`changes` are settings to price without saving them."""
+        settings(project_id).changed(changes or {})
+        return store.jobs.start(project_id, Lane.DRY_RUN, {"lmm": lmm, "settings": changes or {}})
+
+    @routes.post("/{project_id}/approval")
+    def approve(project_id: int, prompt: str) -> None:
+        """`prompt` comes from the status, so that what is approved is what was priced."""
+        lmm_approval.approve(services, store.projects.get(project_id).id, prompt, early=True)
+
+    @routes.post("/{project_id}/keep-labels")
+    def keep_labels(project_id: int) -> int:
+        kept = store.tasks.keep_labels(store.projects.get(project_id).id)
+        store.jobs.wake(project_id, Lane.SYNC)
+        return kept
 
     @routes.post("/{project_id}/training")
     def train(project_id: int, depth: Depth | None = None) -> int:
@@ -93,7 +108,7 @@ def api_routes(services: Services) -> APIRouter:
 
     @routes.delete("/{project_id}/audit")
     def cancel_audit(project_id: int) -> bool:
-        return audits.cancel_audit(store, project_id)
+        return audits.cancel_audit(store, services.setup(project_id))
 
     return routes
 

@@ -9,9 +9,10 @@ from ml_backend.web.console_routes import add_console
 from ml_backend.web.data import data_routes
 from ml_backend.web.guard import Guard
 from ml_backend.web.metrics import metrics_routes
+from ml_backend.web.panel_routes import panel_routes
 from ml_backend.web.protocol import protocol_routes
 from ml_backend.web.refusals import refusal
-from ml_backend.web.sessions import CONSOLE_PATH
+from ml_backend.web.sessions import CONSOLE_PATH, Sessions
 
 
 def create_app(services: Services) -> FastAPI:
@@ -22,8 +23,10 @@ def create_app(services: Services) -> FastAPI:
     for prefix in ("/api/projects", f"{CONSOLE_PATH}api/projects"):
         app.include_router(api_routes(services), prefix=prefix)
         app.include_router(data_routes(services), prefix=prefix)
-    add_console(app, services.environment.secret)
-    app.add_middleware(Guard, secret=services.environment.secret)
+    app.include_router(panel_routes(services))
+    sessions = Sessions()
+    add_console(app, services.environment.secret, sessions)
+    app.add_middleware(Guard, secret=services.environment.secret, sessions=sessions)
 
     @app.exception_handler(AiclError)
     def explain(_request: Request, error: AiclError) -> Response:

@@ -9,7 +9,7 @@ from fastapi.responses import JSONResponse, RedirectResponse, Response
 from fastapi.staticfiles import StaticFiles
 
 from ml_backend.web.refusals import refusal
-from ml_backend.web.sessions import CONSOLE_PATH, SESSION_COOKIE, SESSION_SECONDS, new_session
+from ml_backend.web.sessions import CONSOLE_PATH, SESSION_COOKIE, SESSION_SECONDS, Sessions
 
 FILE_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
@@ -25,7 +25,7 @@ class ConsoleFiles(StaticFiles):
         return response
 
 
-def add_console(app: FastAPI, secret: str) -> None:
+def add_console(app: FastAPI, secret: str, sessions: Sessions) -> None:
     @app.get("/")
     async def home() -> Response:
         return RedirectResponse(CONSOLE_PATH)
@@ -37,7 +37,7 @@ def add_console(app: FastAPI, secret: str) -> None:
         reply, secure = JSONResponse(True), request.url.scheme == "https"
         reply.set_cookie(
             SESSION_COOKIE,
-            new_session(secret),
+            sessions.start(),
             SESSION_SECONDS,
             path=CONSOLE_PATH,
             secure=secure,
@@ -47,7 +47,8 @@ def add_console(app: FastAPI, secret: str) -> None:
         return reply
 
     @app.delete(f"{CONSOLE_PATH}session")
-    async def log_out() -> Response:
+    async def log_out(request: Request) -> Response:
+        sessions.end(request.cookies.get(SESSION_COOKIE, ""))
         reply = JSONResponse(True)
         reply.delete_cookie(SESSION_COOKIE, path=CONSOLE_PATH)
         return reply

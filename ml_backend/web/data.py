@@ -6,21 +6,22 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Body, Query
+from fastapi import APIRouter, Body, Query, Request
 from fastapi.responses import Response, StreamingResponse
 from starlette.background import BackgroundTask
 
 from aicl.errors import AiclError
-from aicl.images import anonymous_jpeg
 from ml_backend.exports.folders import write_class_folders
 from ml_backend.exports.formats import WRITERS
-from ml_backend.exports.rows import Filters, export_rows
+from ml_backend.exports.rows import Export, Filters
 from ml_backend.insights import Insights
 from ml_backend.label_studio.client import Json
 from ml_backend.lanes import Lane
 from ml_backend.services import Services
+from ml_backend.status import SUMMARY_HEADER
+from ml_backend.web.thumbnails import thumbnail_of
 
-THUMBNAIL_SIDE, PIECE_BYTES, MAX_TABLE_BYTES = 160, 2**20, 50 * 2**20
+PIECE_BYTES, MAX_TABLE_BYTES = 2**20, 50 * 2**20
 
 
 def data_routes(services: Services) -> APIRouter:
@@ -34,6 +35,7 @@ def data_routes(services: Services) -> APIRouter:
         return {
             "url": f"{services.environment.browser_url}/projects/{project_id}/data",
             "classes": list(classes.items()),
+            "controls": {question.name: question.classes for question in questions},
         }
 
     @routes.post("/{project_id}/insights")
@@ -50,12 +52,8 @@ def data_routes(services: Services) -> APIRouter:
         return Response(store.insights.points(project_id) or "null", media_type="application/json")
 
     @routes.get("/{project_id}/thumbnails/{task_id}")
-    def thumbnail(project_id: int, task_id: int) -> Response:
-        task = store.tasks.whole([task_id]).get(task_id)
-        if task is None or task.project_id != project_id:
-            raise AiclError(f"Project {project_id} has no task {task_id}.")
-        jpeg = anonymous_jpeg(services.downloader.fetch(task_id, task.address), THUMBNAIL_SIDE)
-        return Response(jpeg, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=3600"})
+    def thumbnail(project_id: int, task_id: int, request: Request) -> Response:
+        return thumbnail_of(services, project_id, task_id, request)
 
     @routes.get("/{project_id}/export/{kind}")
     def export(
@@ -64,12 +62,14 @@ def data_routes(services: Services) -> APIRouter:
         """Written to a nameless file first, so that a failure is an error and never a short download."""
         setup = services.setup(project_id)
         write = partial(write_class_folders, services.downloader) if kind == "zip" else WRITERS[kind]
+        export = Export(services, setup, filters)
         with ExitStack() as unless_written:
             file = unless_written.enter_context(tempfile.TemporaryFile(dir=services.environment.data_folder))
-            write(export_rows(services, setup, filters), setup.config, file)
+            write(export.rows(with_annotations=kind == "json"), setup.config, file)
             unless_written.pop_all()
         headers = {
             "Content-Length": str(file.tell()),
+            SUMMARY_HEADER: export.summary,
             "Content-Disposition": f"attachment; filename=project-{project_id}.{kind}",
         }
         file.seek(0)

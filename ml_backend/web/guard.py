@@ -11,17 +11,20 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ml_backend.connection import webhook_token
 from ml_backend.environment import USER_NAME
+from ml_backend.panel import PANEL_PATH
 from ml_backend.web.refusals import refusal
-from ml_backend.web.sessions import CONSOLE_PATH, SESSION_COOKIE, is_valid_session
+from ml_backend.web.sessions import CONSOLE_PATH, SESSION_COOKIE, Sessions
 
 # "Retrieve Predictions" sends every selected task in one request.
 MAX_REQUEST_BYTES, MAX_LOGIN_BYTES = 256 * 2**20, 4096
+# The longest address that a browser passes on, which can be an inline image.
+MAX_PANEL_BYTES = 3 * 2**20
 SAME_ORIGIN_HEADER = "X-Aicl-Console"
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, secret: str) -> None:
-        self._app, self._secret = app, secret
+    def __init__(self, app: ASGIApp, secret: str, sessions: Sessions) -> None:
+        self._app, self._secret, self._sessions = app, secret, sessions
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         objection = self._objection(Request(scope)) if scope["type"] == "http" else None
@@ -31,6 +34,9 @@ class Guard:
         path, authorization = request.scope["path"], request.headers.get("Authorization", "")
         if path in ("/", "/health"):
             return None
+        if path.startswith(PANEL_PATH):
+            # Its routes check the token in their path.
+            return _size_objection(request, MAX_PANEL_BYTES)
         if path.startswith(CONSOLE_PATH.rstrip("/")):
             return self._console_objection(request, path)
         request.state.webhook_project = self._webhook_project(authorization) if path == "/webhook" else None
@@ -48,7 +54,7 @@ class Guard:
             return refusal(403, "The request does not come from the console's own page.")
         if not path.startswith(f"{CONSOLE_PATH}api"):
             return _size_objection(request, MAX_LOGIN_BYTES)
-        if not is_valid_session(self._secret, request.cookies.get(SESSION_COOKIE, "")):
+        if request.cookies.get(SESSION_COOKIE, "") not in self._sessions:
             return refusal(401, "Log in again.")
         return _size_objection(request, MAX_REQUEST_BYTES)
 

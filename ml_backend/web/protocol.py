@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from ml_backend.label_studio.client import MODEL_VERSION, Json
 from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.lanes import Lane
+from ml_backend.lmm_approval import approve
 from ml_backend.project_settings import ProjectSettings
 from ml_backend.services import Services
 from ml_backend.training import request_training
@@ -82,6 +83,8 @@ def protocol_routes(services: Services) -> APIRouter:
         before = store.projects.find(call.project_id)
         store.projects.record_setup(call.project_id, int(call.project.partition(".")[2]), settings.as_extra_params())
         after = store.projects.get(call.project_id)
+        if before and before.organization and settings.lmm_share > ProjectSettings.parse(before.settings).lmm_share:
+            approve(services, call.project_id, early=settings.preannotate_now)
         if before is None or after.backend_url is None or before.settings != after.settings:
             store.jobs.wake(call.project_id, Lane.SYNC, delay=SAVE_SECONDS)
         return {"model_version": MODEL_VERSION}

@@ -1,21 +1,28 @@
-"""The console's login: a cookie that holds its own expiry, signed with the backend's secret."""
+"""The console's logins. They are kept in memory, so a restart ends them, as logging out does."""
 
-import hmac
-import time
+import secrets
+
+from cachetools import TTLCache
 
 CONSOLE_PATH = "/console/"
 SESSION_COOKIE = "aicl_session"
 SESSION_SECONDS = 12 * 3600
+MOST_SESSIONS = 1000
 
 
-def new_session(secret: str) -> str:
-    return _signed(secret, str(int(time.time()) + SESSION_SECONDS))
+class Sessions:
+    """Use it within one event loop."""
 
+    def __init__(self) -> None:
+        self._open: TTLCache[str, bool] = TTLCache(MOST_SESSIONS, SESSION_SECONDS)
 
-def is_valid_session(secret: str, cookie: str) -> bool:
-    expiry = cookie.partition(".")[0]
-    return hmac.compare_digest(cookie.encode(), _signed(secret, expiry).encode()) and int(expiry) > time.time()
+    def start(self) -> str:
+        """Returns the cookie's value."""
+        self._open[cookie := secrets.token_urlsafe()] = True
+        return cookie
 
+    def end(self, cookie: str) -> None:
+        self._open.pop(cookie, None)
 
-def _signed(secret: str, expiry: str) -> str:
-    return f"{expiry}.{hmac.new(secret.encode(), f'console {expiry}'.encode(), 'sha256').hexdigest()}"
+    def __contains__(self, cookie: str) -> bool:
+        return cookie in self._open

@@ -3,20 +3,11 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from ml_backend.demo.local_label_studio import USER, LocalLabelStudio
-from ml_backend.demo.processes import free_port
-from ml_backend.demo.samples import digit_images
+from ml_backend.demo.local_label_studio import USER
 from tests.support.fake_lmm import FakeLmm
-from tests.support.users import Aicl, Project, User
+from tests.support.users import Aicl, User
 
 expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="session")
-def label_studio(tmp_path_factory):
-    server = LocalLabelStudio(tmp_path_factory.mktemp("label-studio"), free_port())
-    with server.started():
-        yield server
 
 
 @pytest.fixture(scope="session")
@@ -43,16 +34,6 @@ def aicl_with_gemini(gemini, manager, tmp_path_factory):
     lmm = {"AICL_LMM": "gemini", "AICL_LMM_URL": gemini.url, "GEMINI_API_KEY": "test-key"}
     with Aicl(tmp_path_factory.mktemp("aicl"), manager, AICL_ENCODERS="clip", **lmm).serving() as backend:
         yield backend
-
-
-@pytest.fixture(scope="session")
-def digits():
-    return digit_images(300)
-
-
-@pytest.fixture
-def project(manager):
-    return Project(manager)
 
 
 @pytest.fixture

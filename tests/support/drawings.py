@@ -3,6 +3,7 @@
 import random
 from base64 import b64encode
 from io import BytesIO
+from xml.sax.saxutils import quoteattr
 
 from PIL import Image, ImageDraw
 
@@ -28,12 +29,25 @@ def drawing(seed, square=False, disc=False, dark=False):
     return png.getvalue()
 
 
+def inline(png):
+    return f"data:image/png;base64,{b64encode(png).decode()}"
+
+
+def config_of(**controls):
+    """A config with a Choices tag for each list of classes. A set makes it multi-label."""
+    tags = (
+        f'<Choices name="{name}" toName="image" choice="{"multiple" if isinstance(classes, set) else "single"}">'
+        + "".join(f"<Choice value={quoteattr(value)}/>" for value in sorted(classes))
+        + "</Choices>"
+        for name, classes in controls.items()
+    )
+    return f'<View><Image name="image" value="$image"/>{"".join(tags)}</View>'
+
+
 def import_shapes(project, seeds, labelled=False, dark=False):
     names = ["square" if seed % 2 else "disc" for seed in seeds]
-    images = [
-        b64encode(drawing(seed, dark=dark, **{name: True})).decode() for seed, name in zip(seeds, names, strict=True)
-    ]
-    tasks = [{"data": {"image": f"data:image/png;base64,{image}", "hospital": str(dark)}} for image in images]
+    images = [inline(drawing(seed, dark=dark, **{name: True})) for seed, name in zip(seeds, names, strict=True)]
+    tasks = [{"data": {"image": image, "hospital": str(dark)}} for image in images]
     for task, name in zip(tasks, names, strict=True) if labelled else ():
         task["annotations"] = [{"result": [choice(name)]}]
     return project.import_tasks(tasks, names)

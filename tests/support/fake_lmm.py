@@ -105,6 +105,10 @@ class Gallery:
         return red - blue > 1500
 
     @staticmethod
+    def is_dark(file):
+        return np.median(Gallery._sketch(file)) < 100
+
+    @staticmethod
     def _sketch(file):
         return np.asarray(Image.open(BytesIO(file)).convert("RGB").resize((12, 12)), dtype=np.float32).ravel()
 

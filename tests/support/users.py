@@ -53,6 +53,8 @@ def chosen(prediction):
 
 
 class User:
+    clock, pause = staticmethod(time.time), staticmethod(time.sleep)
+
     def __init__(self, url, token):
         self.url, self.token = url, token
         self.http = httpx.Client(
@@ -126,11 +128,31 @@ class Project:
         result = [choice(self.truth[task_id])] if result is None else result
         if not fields.get("was_cancelled"):
             self.submitted.add(task_id)
-        body = {"result": result, "parent_prediction": parent, "lead_time": 1.0, **fields}
+        body = {"result": result, "parent_prediction": parent, **fields}
         return (user or self.user)("POST", f"/api/tasks/{task_id}/annotations", body)
 
+    def open(self, user=None, task_id=None):
+        """What "Label All Tasks" shows, or else that task."""
+        if task_id is None:
+            return Editor(self, user or self.user, self.next(user))
+        shown = [p for p in self.tasks()[task_id]["predictions"] if p["model_version"] == "aicl"]
+        return Editor(self, user or self.user, {"id": task_id, "predictions": shown})
+
+    def configure(self, config):
+        self.user("PATCH", f"/api/projects/{self.id}", {"label_config": config})
+
+    @property
+    def config(self):
+        return self.user("GET", f"/api/projects/{self.id}")["label_config"]
+
+    def accept_in_bulk(self, task_ids):
+        selection = {"selectedItems": {"all": False, "included": list(task_ids)}, "model_version": "aicl"}
+        self.user("POST", f"/api/dm/actions?id=predictions_to_annotations&project={self.id}", selection)
+
     def open_picks(self):
-        return {task for task, p in self.predictions().items() if p["score"] < 0.01 and task not in self.submitted}
+        return {
+            task for task, p in self.predictions().items() if (p["score"] or 1) < 0.01 and task not in self.submitted
+        }
 
     def agree_with_the_preannotations(self):
         """So that an audit's verdict does not depend on which tasks it draws."""
@@ -143,17 +165,49 @@ class Project:
         """
         annotations = {}
         for left in range(count, 0, -1):
+            self.user.pause(0)
             if pace is None:
                 eventually(lambda left=left: len(self.open_picks()) >= min(left, LEAST_LEAD))
             task = self.next(user)
             [prediction] = task["predictions"]
             assert prediction["result"] == []
             assert prediction["score"] < 0.01
-            assert not task["data"].get("aicl_evidence")
-            time.sleep(pace or 0)
+            self.user.pause(pace or 0)
             result = result_for and result_for(self.truth[task["id"]])
             annotations[task["id"]] = self.submit(task["id"], result, prediction["id"], user)
         return annotations
+
+
+class Editor:
+    """A task on an annotator's screen. It submits what Label Studio's editor does, as test_browser.py checks."""
+
+    def __init__(self, project, user, task):
+        self._project, self._user, self._opened, self.task = project, user, user.clock(), task["id"]
+        self._prediction = next(iter(task["predictions"]), {"id": None, "result": []})
+        self._items = {item["from_name"]: item | {"origin": "prediction"} for item in self._prediction["result"]}
+        self.ticked = {name: item["value"]["choices"] for name, item in self._items.items()}
+
+    def untick(self):
+        self._items.clear()
+
+    def tick(self, label, name="label"):
+        item = choice(label, name) | {"id": uuid.uuid4().hex[:10]}
+        if name in self._items and item["value"] != self._items[name]["value"]:
+            item |= {"id": self._items[name]["id"], "origin": "prediction-changed"}
+        elif name in self._items:
+            item = self._items[name]
+        self._items[name] = item
+        return self
+
+    def submit(self, seconds=1, **fields):
+        self._user.pause(seconds)
+        result = [item for item in self._items.values() if item["value"]["choices"]]
+        fields["lead_time"] = self._user.clock() - self._opened
+        return self._project.submit(self.task, result, self._prediction["id"], self._user, **fields)
+
+    def skip(self):
+        self.untick()
+        return self.submit(was_cancelled=True)
 
 
 class Aicl:
@@ -200,6 +254,15 @@ class Aicl:
 
     def exported(self, project):
         return {int(row["task_id"]): row for row in csv.DictReader(io.StringIO(self("export", project.id)))}
+
+    def records(self, project, *options):
+        """The export's rows by task, with their values' types."""
+        self("export", project.id, "--output", file := self.home / "export.jsonl", *options)
+        return {row["task_id"]: row for row in map(json.loads, file.read_text().splitlines())}
+
+    def words(self, *arguments):
+        """What a command prints, on one line."""
+        return " ".join(self(*arguments).split())
 
     def metrics(self):
         """Each sample's value, by its name and its labels' values."""

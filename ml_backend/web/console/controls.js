@@ -1,22 +1,41 @@
 import { send } from "./backend.js";
-import { $, count, dollars, el, fill, onSubmit, percent, render, table } from "./dom.js";
+import { $, count, el, fill, onSubmit, percent, render, table } from "./dom.js";
+
+const isEdited = (input) => input.value !== input.defaultValue;
 
 export function setUpControls(project) {
-  const save = async (changes) => (await project.call("PATCH", "/settings", changes), "Saved.");
+  const save = async (form, changes) => {
+    await project.call("PATCH", "/settings", changes);
+    // From here on the fields follow the stored settings again, which someone else may change.
+    for (const input of form.querySelectorAll("input")) input.defaultValue = input.value;
+    form.reset();
+    return "Saved.";
+  };
 
   onSubmit($("#retry"), async () => (await project.call("POST", "/retry"), "Trying again."));
-  onSubmit($("#budget"), (button, { budget }) => save(button.name === "now" ? { preannotate_now: true } : { budget: budget.value.trim() || null }));
+  onSubmit($("#budget"), (button, { budget }) => save($("#budget"), {
+    ...(isEdited(budget) && { budget: budget.value.trim() || null }),
+    ...(button.name === "now" && { preannotate_now: true }),
+  }));
   onSubmit($("#descriptions"), () => {
-    const edited = [...$("#descriptions").querySelectorAll("input")].filter((input) => input.value !== input.defaultValue);
-    return save({ descriptions: Object.fromEntries(edited.map((input) => [input.dataset.name, input.value.trim()])) });
+    const edited = [...$("#descriptions").querySelectorAll("input")].filter(isEdited);
+    return save($("#descriptions"), { descriptions: Object.fromEntries(edited.map((input) => [input.dataset.name, input.value.trim()])) });
   });
 
   onSubmit($("#lmm"), async (button, { share, spend_cap, request_cap }) => {
-    if (button.name !== "dry") return save({ lmm_share: share.value / 100, spend_cap: spend_cap.value, request_cap: request_cap.value });
+    const changes = {
+      ...(isEdited(share) && { lmm_share: share.value / 100 }),
+      ...(isEdited(spend_cap) && { spend_cap: spend_cap.value }),
+      ...(isEdited(request_cap) && { request_cap: request_cap.value }),
+    };
+    const sendsMore = [share, spend_cap, request_cap].some((input) => +input.value > +input.defaultValue);
+    const priced = button.name === "confirm" && button.value === JSON.stringify(changes);
+    const canSend = $("#lmm").dataset.hasWork === "true" && +share.value > 0;
+    if (button.name !== "dry" && (priced || !sendsMore || !canSend)) return save($("#lmm"), changes);
     await project.catchUp();
-    const { model, checks, tasks, price, prompt } = await project.run("dry_run", "/dry-run");
-    const cost = price === null ? "at an unknown price" : `for about ${dollars(price)}`;
-    return [`${count(checks + tasks)} requests to ${model}, ${cost}. Nothing was sent.`, prompt.length > 0 && el("pre", {}, prompt.join("\n"))];
+    const { summary, prompt } = await project.run("dry_run", "/dry-run", changes);
+    if (button.name === "dry") return [`${summary} Nothing was sent.`, prompt.length > 0 && el("pre", {}, prompt.join("\n"))];
+    return [el("p", {}, `Not saved yet. It would take ${summary}`), el("button", { name: "confirm", value: JSON.stringify(changes) }, "Save and send")];
   });
 
   onSubmit($("#certify"), async ({ name }, { error, confidence }) => {
@@ -46,7 +65,7 @@ export function setUpControls(project) {
     const link = el("a", { href: URL.createObjectURL(await reply.blob()), download: `project-${project.id}.${kind.value}` });
     link.click();
     URL.revokeObjectURL(link.href);
-    return `Downloaded ${link.download}.`;
+    return `Downloaded ${link.download}: ${reply.headers.get("X-Aicl-Summary")}`;
   });
 
   onSubmit($("#load"), async (_, { table: { files: [file] } }) => {
@@ -69,7 +88,8 @@ export function showControls(status, settings, classes, { versions, in_use: inUs
   fill($("#lmm .hint"), status.lmm
     ? `The least certain share of the tasks goes to ${status.lmm.model}.`
     : "No LMM is set on the server, so no image leaves it. A dry run prices Gemini.");
-  $("#budget").elements.now.hidden = status.preannotation.started;
+  $("#budget").elements.now.hidden = status.preannotation.covers_all;
+  $("#lmm").dataset.hasWork = Boolean(status.lmm && status.tasks);
 
   const auditing = status.audits.at(-1)?.state === "running", { plan, start, cancel } = $("#certify").elements;
   [plan.hidden, start.hidden, cancel.hidden] = [auditing, auditing, !auditing];

@@ -44,7 +44,6 @@ export function onSubmit(form, action) {
 
 export const count = (number) => number.toLocaleString("en");
 export const percent = (share) => `${Math.round(100 * share)}%`;
-export const dollars = (amount) => `US$${amount.toFixed(amount > 0 && amount < 0.1 ? 4 : 2)}`;
 export const hint = (text) => el("p", { class: "hint" }, text);
 export const bar = (...shares) => el("div", { class: "bar" }, shares.map((s) => el("i", { style: { width: `${100 * s}%` } })));
 

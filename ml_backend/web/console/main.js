@@ -3,6 +3,7 @@ import { setUpControls, showControls } from "./controls.js";
 import { $, el, fill, hint, onSubmit } from "./dom.js";
 import { showInsights } from "./insights.js";
 import { EmbeddingMap } from "./map.js";
+import { setUpMending, showMending } from "./mending.js";
 import { showProgress } from "./progress.js";
 
 const POLL_MILLISECONDS = 1000;
@@ -67,6 +68,7 @@ function watchProject(project) {
   }
 
   setUpControls(project);
+  setUpMending(project);
   showInsights(null, project);
   keepDoing(async () => {
     const status = await project.call("GET");
@@ -76,6 +78,7 @@ function watchProject(project) {
       project.url = outline.url;
       Object.assign($("#open-project"), { href: outline.url, hidden: false });
       showControls(status, settings, outline.classes, versions);
+      showMending(status, outline.controls);
     } finally {
       // Only now, so that no form can be used before it has its values; but also if the config is at fault.
       showProgress(status, project);
@@ -83,7 +86,7 @@ function watchProject(project) {
     }
 
     const { embedding, labelling, preannotation, encoder_version } = status;
-    const state = JSON.stringify([embedding.done, labelling, preannotation.done, preannotation.mean_score, encoder_version]);
+    const state = JSON.stringify([embedding.done, labelling, preannotation.done, preannotation.mean_score, encoder_version, status.label_problems]);
     if (embedding.done && state !== described && !working) {
       refreshInsights(described === null);
       described = state;

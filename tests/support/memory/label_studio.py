@@ -110,7 +110,7 @@ class InMemoryLabelStudio:
     def organization(self, _request, organization_id):
         return {"id": organization_id, "created_at": self.created_at}
 
-    @route("GET", "/data/.*")
+    @route("GET", r"/(?:data/.*|tasks/\d+/resolve)")
     def file(self, request):
         if (name := request.query.get("d") or request.url.path) not in self.files:
             raise Refused(404, b"")
@@ -148,7 +148,7 @@ class InMemoryLabelStudio:
             entry = entry if "data" in entry else {"data": entry}
             task = self.tasks.add({"project": project_id, "data": entry["data"], "updated_at": self._now()})
             for annotation in entry.get("annotations", []):
-                self._annotate(task, annotation | {"completed_by": request.user})
+                self._annotate(task, {"ground_truth": True} | annotation | {"completed_by": request.user})
             for prediction in entry.get("predictions", []):
                 self._predict(prediction | {"task": task["id"]})
             ids.append(task["id"])
@@ -332,6 +332,7 @@ class InMemoryLabelStudio:
     @route("PATCH", "/api/webhooks/ID")
     def change_webhook(self, request, webhook_id):
         self.webhooks[webhook_id].update(request.body)
+        return self.webhooks[webhook_id]
 
     @route("DELETE", "/api/webhooks/ID")
     def delete_webhook(self, _request, webhook_id):

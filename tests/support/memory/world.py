@@ -42,7 +42,7 @@ class Clock:
 
 class InMemoryUser(User):
     def __init__(self, world, url):
-        self._world, self.clock = world, world.clock
+        self._world, self.clock, self.pause = world, world.clock, world.sleep
         super().__init__(url, world.servers[url].add_user())
 
     def invite(self):

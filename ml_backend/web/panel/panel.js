@@ -1,0 +1,34 @@
+// The labelling config puts the task's image address after the #, and its question after FIELD_SEPARATOR.
+const FIELD_SEPARATOR = "~~~";
+
+const $ = (selector, within = document) => within.querySelector(selector);
+const decoded = (text) => new URLSearchParams(`text=${text.replaceAll("+", "%2B").replaceAll("&", "%26")}`).get("text");
+
+function figure({ task, label, question, thumbnail }) {
+  const copy = $("template").content.cloneNode(true);
+  Object.assign($("img", copy), { src: thumbnail, alt: `Task ${task}` });
+  $("span", copy).textContent = question;
+  $("b", copy).textContent = label;
+  return copy;
+}
+
+async function draw() {
+  const { hash } = location, [address, question] = hash.slice(1).split(FIELD_SEPARATOR);
+  $("main").hidden = true;
+  const body = JSON.stringify({ address, question: question && decoded(question) });
+  const reply = await fetch("content", { method: "POST", headers: { "Content-Type": "application/json" }, body });
+  const panel = reply.ok && await reply.json();
+  if (!panel || hash !== location.hash) return;
+
+  $("#suggestion b").textContent = panel.suggested;
+  $("#suggestion span").textContent = `${Math.round(100 * panel.score)}%`;
+  $("#examples div").replaceChildren(...panel.examples.map(figure));
+  $("#lmm b").textContent = panel.lmm_label;
+  $("#lmm i").textContent = panel.lmm_reason;
+  const parts = { "#suggestion": panel.suggested, "#examples": panel.examples.length, "#lmm": panel.lmm_label };
+  for (const [id, content] of Object.entries(parts)) $(id).hidden = !content;
+  $("main").hidden = !Object.values(parts).some(Boolean);
+}
+
+addEventListener("hashchange", draw);
+draw();
