@@ -3,7 +3,7 @@ BIN := .venv/bin
 SECRETS := LABEL_STUDIO_PASSWORD LABEL_STUDIO_API_KEY LABEL_STUDIO_DATABASE_PASSWORD AICL_SECRET \
 	AICL_DATABASE_PASSWORD POSTGRES_PASSWORD REDIS_PASSWORD
 
-.PHONY: install demo test lint reference
+.PHONY: install demo quick test lint reference
 
 install: .venv/installed
 
@@ -14,6 +14,11 @@ install: .venv/installed
 
 demo: install
 	$(BIN)/aicl demo
+
+# What needs no server and no torch.
+quick: install
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m 'not server and not torch' \
+		--ignore tests/e2e --ignore tests/aicl/cci --ignore tests/aicl/encoders
 
 test: install
 	tests/install_programs.sh

@@ -18,7 +18,7 @@ from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.label_studio.controls import is_under
 from ml_backend.lanes import Lane
 from ml_backend.lmm_approval import approve
-from ml_backend.panel import hide_panel, remove_old_panel
+from ml_backend.panel import hide_panel, old_panel_removals
 from ml_backend.project_settings import ProjectSettings
 from ml_backend.services import Services
 from ml_backend.store.projects import NotConnected
@@ -161,9 +161,8 @@ def _withdraw(services: Services, project: Project, remote: Json, entry: Json | 
         label_studio.change_project(project.id, earlier | {"model_version": ""})
     hide_panel(services, project.id, remote)
     services.store.evidence.replace(project.id, [])
-    for task in services.store.tasks.rows(Scope(project.id)):
-        if task.has_old_panel:
-            remove_old_panel(services, task)
+    for remove in old_panel_removals(services, services.store.tasks.rows(Scope(project.id))):
+        remove()
     blank = dict.fromkeys(("backend_url", "earlier_order", "ranked_tab", "lmm_queue"))
     services.store.projects.update(project.id, order_set=False, leaving=False, **blank)
 

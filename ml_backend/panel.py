@@ -1,6 +1,7 @@
 """Putting the evidence panel into a project's labelling config, and taking it out again."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from urllib.parse import urlsplit
 
 from ml_backend.environment import Environment
@@ -41,10 +42,17 @@ def hide_panel(services: Services, project_id: int, remote: Json) -> None:
     _edit_config(services, project_id, remote, without_panel)
 
 
-def remove_old_panel(services: Services, task: TaskRow) -> None:
+def old_panel_removals(services: Services, tasks: Sequence[TaskRow]) -> list[Callable[[], None]]:
     """Version 0.1.0 wrote each panel into its task's data, with other tasks' addresses and labels."""
-    services.label_studio.remove_task_field(task.project_id, task.id, EVIDENCE_FIELD)
-    services.store.tasks.update(task.project_id, {task.id: {"has_old_panel": False}})
+    affected = [task for task in tasks if task.has_old_panel]
+
+    def remove(task: TaskRow) -> None:
+        services.label_studio.remove_task_field(task.project_id, task.id, EVIDENCE_FIELD)
+        if task is affected[-1]:
+            services.label_studio.recount_columns(task.project_id)
+        services.store.tasks.update(task.project_id, {task.id: {"has_old_panel": False}})
+
+    return [partial(remove, task) for task in affected]
 
 
 def _obstacle(base: str, browser_url: str, tasks: Sequence[TaskRow]) -> str | None:

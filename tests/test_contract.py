@@ -208,3 +208,10 @@ def test_a_backend_is_called_and_saved_whenever_it_is_listed_and_gets_events(wor
     client.delete_backend(saved["id"])
     assert len(client.webhooks(project.id, f"{url}/webhook")) == 1
     client.delete_webhooks(project.id, f"{url}/webhook")
+
+
+def test_removing_a_field_keeps_the_tasks_other_data(client, project):
+    _, task = project.import_tasks([{"image": "s3://bucket/a.png"}, {"image": "s3://b/b.png", "site": "B", "old": "x"}])
+    client.remove_task_field(project.id, task, "old")
+    client.recount_columns(project.id)
+    assert project.tasks()[task]["data"] == {"image": "s3://b/b.png", "site": "B"}

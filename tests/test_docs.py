@@ -44,6 +44,7 @@ def test_the_commands_shown_exist_with_their_options():
         assert {word for word in words if word.startswith("--")} <= options, line
 
 
+@pytest.mark.torch
 def test_the_library_examples(tmp_path, monkeypatch, capsys):
     (tmp_path / "images").mkdir()
     for seed in range(20):

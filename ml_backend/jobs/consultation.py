@@ -161,7 +161,7 @@ class Consultation:
         return Lmm(
             model=str(self._model),
             checks=checks,
-            checks_wanted=len(self.checks),
+            checks_wanted=len(self.checks) if unasked else checks,
             answered=len(self.answers) - checks,
             wanted=len(self.answers) - checks + unasked,
             failures=Counter(answer.failure.value for answer in self.answers.values() if answer.failure),

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from functools import partial
 
 from aicl.predictions import Predictions
 from aicl.shift import Shift
@@ -19,7 +18,7 @@ from ml_backend.jobs.state import State
 from ml_backend.jobs.sweep import Sweep
 from ml_backend.label_studio.client import MODEL_VERSION, Json
 from ml_backend.lanes import Lane
-from ml_backend.panel import remove_old_panel, show_panel
+from ml_backend.panel import old_panel_removals, show_panel
 from ml_backend.services import Services
 from ml_backend.store.task_row import TaskRow
 from ml_backend.store.tasks import Scope
@@ -58,7 +57,7 @@ class Reconciliation:
         )
         answers = lmm.consultation.answers if lmm.consultation else {}
         store.evidence.replace(self._project.id, evidence_for(state, tasks, answers) if shows_panel else [])
-        cleaning = [Step(partial(remove_old_panel, services, task)) for task in tasks if task.has_old_panel]
+        cleaning = list(map(Step, old_panel_removals(services, tasks)))
         old_panels = len(cleaning) if outdated else self._take_in_turn(cleaning)
 
         status = describe(services, state, self._remote, tasks)

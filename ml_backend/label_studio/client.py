@@ -150,6 +150,10 @@ class LabelStudio:
             if task["data"].pop(field, None) is not None:
                 self._call("PATCH", f"/api/tasks/{task_id}/", json={"data": task["data"]})
 
+    def recount_columns(self, project_id: int) -> None:
+        """Until then the Data Manager keeps a column for a field that no task has any more."""
+        self._send("POST", f"/api/projects/{project_id}/summary/reset/")
+
     def predictions(self, project_id: int) -> list[Json]:
         return self._call("GET", "/api/predictions/", params={"project": project_id})
 

@@ -1,6 +1,7 @@
 """Other ways to install and to run it."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -65,6 +66,8 @@ def test_an_installed_copy_does_the_main_job_without_the_checkout(manager, tmp_p
         project.label_picks(4)
         aicl.wait(project)
         assert [row["source"] for row in aicl.exported(project).values()].count("model") == 10
+        page = re.search(r"data=&quot;(.*?)#", project.config)[1]
+        assert httpx.get(page).content == (ROOT / "ml_backend" / "web" / "panel" / "index.html").read_bytes()
         for file in (ROOT / "ml_backend" / "web" / "console").iterdir():
             assert httpx.get(f"{aicl.url}/console/{file.name}").content == file.read_bytes()
 

@@ -7,41 +7,14 @@ from collections import Counter
 
 import pytest
 
-from tests.support.fake_lmm import Fault, Gallery, Say, answer
-from tests.support.users import DIGIT_CONFIG, SMALL_ENCODER, Aicl, Project, chosen, eventually
-
-EXAMPLES, TASKS = 20, 80
+from tests.support.fake_lmm import Fault
+from tests.support.lmm_scene import EXAMPLES, TASKS, Scene
+from tests.support.users import DIGIT_CONFIG, SMALL_ENCODER, Aicl, eventually
 
 
 @pytest.fixture
 def aicl(aicl_with_gemini):
     return aicl_with_gemini
-
-
-class Scene:
-    """A project of digits, the first of which are labelled, and an LMM that can tell which image it is shown."""
-
-    def __init__(self, manager, server, digits, config=DIGIT_CONFIG, **fields):
-        self.project, self.server = Project(manager, config, **fields), server
-        self.ids = self.project.upload(digits[: EXAMPLES + TASKS])
-        self.labelled = {task: self.project.submit(task) for task in self.ids[:EXAMPLES]}
-        self._gallery = Gallery([file for file, _ in digits[: EXAMPLES + TASKS]])
-        server.seen.clear()
-        server.respond = self.rightly
-
-    def tasks_in(self, seen):
-        return [self.ids[self._gallery.index(image)] for image in seen.images]
-
-    def rightly(self, seen):
-        return answer(self.project.truth[self.tasks_in(seen)[-1]])
-
-    @property
-    def asked(self):
-        return [self.tasks_in(seen)[-1] for seen in list(self.server.seen)]
-
-    def start(self, aicl, *options):
-        aicl("connect", self.project.id, "--budget", EXAMPLES, *options)
-        return aicl.wait(self.project)["lmm"]
 
 
 @pytest.fixture
@@ -94,24 +67,6 @@ def test_gemini_gets_simtopkpc_prompts_and_decides_the_preannotations(aicl, mana
     assert "test-key" not in aicl.log + aicl("status", project.id)
 
 
-def test_an_answer_is_paid_for_once(aicl, manager, scene):
-    project = scene.project
-    scene.start(aicl)
-    reviewed, prediction = next(iter(project.preannotations().items()))
-    project.submit(reviewed, parent=prediction["id"])
-    project.import_tasks([project.tasks()[scene.ids[-1]]["data"]])
-    assert aicl.wait(project)["preannotation"]["done"] == TASKS
-    assert len(scene.asked) == EXAMPLES + TASKS
-
-    # Only the answers that rested on a label are asked again when that label is withdrawn.
-    withdrawn = scene.ids[0]
-    rested = {scene.tasks_in(seen)[-1] for seen in scene.server.seen if withdrawn in scene.tasks_in(seen)[:-1]}
-    aicl("set", project.id, "--budget", EXAMPLES - 1)
-    manager("DELETE", f"/api/annotations/{scene.labelled[withdrawn]['id']}")
-    aicl.wait(project)
-    assert rested - {reviewed} <= set(scene.asked[EXAMPLES + TASKS :]) <= rested | {reviewed}
-
-
 def test_the_vote_appears_before_any_answer(aicl, scene):
     release = threading.Event()
     scene.server.respond = lambda seen: release.wait() and scene.rightly(seen)
@@ -119,58 +74,6 @@ def test_the_vote_appears_before_any_answer(aicl, scene):
     eventually(lambda: len(scene.project.preannotations()) == TASKS)
     release.set()
     aicl.wait(scene.project)
-
-
-def test_an_lmm_that_adds_nothing_is_stopped_and_changes_nothing(aicl, scene):
-    scene.start(aicl, "--lmm-share", 0)
-    votes = scene.project.predictions()
-    scene.server.respond = lambda seen: answer(
-        str(random.Random(scene.tasks_in(seen)[-1] - scene.ids[0]).randrange(10)), 1
-    )
-    aicl("set", scene.project.id, "--lmm-share", 1)
-    assert "adds nothing" in aicl.wait(scene.project)["lmm"]["stopped"]
-    assert len(scene.asked) == EXAMPLES
-    assert {t: p["result"] for t, p in scene.project.predictions().items()} == {
-        t: p["result"] for t, p in votes.items()
-    }
-
-
-def test_unusable_answers_leave_the_vote_and_are_counted(aicl, scene):
-    scene.start(aicl, "--lmm-share", 0)
-    votes = scene.project.predictions()
-    replies = [Say("", "blocked"), Say(""), Say('{"answer": "1"}', "length"), answer("eleven"), Say("I'd rather not.")]
-    spoiled = dict(zip(scene.ids[EXAMPLES:], replies * 2, strict=False))
-    scene.server.respond = lambda seen: spoiled.get(scene.tasks_in(seen)[-1]) or scene.rightly(seen)
-    aicl("set", scene.project.id, "--lmm-share", 1)
-    causes = ["refused or blocked", "empty answer", "cut off", "off-list answer", "no class named"]
-    assert aicl.wait(scene.project)["lmm"]["failures"] == dict.fromkeys(causes, 2)
-    assert all(chosen(scene.project.predictions()[task]) == chosen(votes[task]) for task in spoiled)
-
-
-def test_the_share_and_the_spend_cap_limit_what_is_sent(aicl, scene):
-    scene.start(aicl, "--lmm-share", "25%")
-    assert len(scene.asked) == EXAMPLES + TASKS // 4
-    aicl("set", scene.project.id, "--lmm-share", 1, "--spend-cap", 0.05)
-    report = aicl.wait(scene.project)["lmm"]
-    assert "spend cap of US$0.05" in report["stopped"]
-    assert 0.04 < report["spend"] <= 0.05
-    assert report["requests"] == len(scene.asked) < EXAMPLES + TASKS
-    aicl("set", scene.project.id, "--spend-cap", 1)
-    assert aicl.wait(scene.project)["lmm"]["stopped"] is None
-    assert sorted(scene.asked) == sorted(scene.ids)
-
-
-@pytest.mark.parametrize(("fault", "message"), [("bad key", "Correct GEMINI_API_KEY"), ("no quota", "quota")])
-def test_a_bad_key_or_spent_quota_pauses_the_project(aicl, scene, fault, message):
-    scene.server.respond = lambda seen: Fault(fault)
-    report = scene.start(aicl)
-    assert message in report["stopped"]
-    assert (report["spend"], report["requests"], len(scene.project.preannotations())) == (0, 0, TASKS)
-    assert len(scene.asked) <= 8
-    assert aicl.log.count(f"Project {scene.project.id}: LMM paused") == 1
-    scene.server.respond = scene.rightly
-    aicl("retry", scene.project.id)
-    assert scene.project.accuracy(scene.labelled) >= 0.97
 
 
 def test_faults_and_a_kill_lose_nothing_and_repeat_only_what_was_in_flight(manager, fake_lmm, digits, tmp_path):

@@ -6,10 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ml_backend.label_studio.client import LabelStudio
-from tests.support.drawings import SHAPES, import_shapes
-from tests.support.server import http_server, passed_on
-from tests.support.users import ONE_CORE, SMALL_ENCODER, Aicl, Project, User, choice, chosen, eventually
+from tests.support.users import ONE_CORE, SMALL_ENCODER, Aicl, Project, choice, chosen, eventually
 
 
 @pytest.mark.reported("label-studio#5063", "label-studio#5654")
@@ -46,25 +43,6 @@ def test_from_connecting_to_export(aicl, project, digits, tmp_path):
     assert set(later) <= project.preannotations().keys()
 
 
-def test_importing_first_with_labels_that_count_towards_the_default_budget(aicl, project, digits):
-    ids = project.upload(digits[:120])
-    for task in ids[:5]:
-        project.submit(task)
-    aicl("connect", project.id)
-    labelling = aicl.wait(project)["labelling"]
-    assert (labelling["labelled"], labelling["budget"]) == (5, 12)
-    labelled = [*ids[:5], *project.label_picks(7)]
-    aicl.wait(project)
-    assert len(project.preannotations(labelled)) == 108
-
-    aicl("set", project.id, "--budget", "15%")
-    assert aicl.wait(project)["labelling"]["queued"] == 6
-    labelled += project.label_picks(6)
-    aicl.wait(project)
-    assert len(project.preannotations(labelled)) == 102
-    assert not project.open_picks()
-
-
 def test_two_experts_never_run_out_or_pass_the_budget(aicl, manager, project, digits):
     aicl("connect", project.id, "--budget", 24)
     project.upload(digits[:100])
@@ -85,36 +63,6 @@ def test_two_experts_never_run_out_or_pass_the_budget(aicl, manager, project, di
     assert project.next(colleague)["predictions"][0]["result"]
     project.submit(last_pick["id"])
     assert aicl.wait(project)["labelling"]["labelled"] == 24
-
-
-def test_skipped_and_deleted_picks_are_replaced(aicl, manager, project, digits):
-    aicl("connect", project.id, "--budget", 6)
-    project.upload(digits[:60])
-    aicl.wait(project)
-    picks = project.open_picks()
-    skipped = project.next()["id"]
-    project.submit(skipped, [], was_cancelled=True)
-    deleted = project.next()["id"]
-    manager("DELETE", f"/api/tasks/{deleted}")
-    del project.truth[deleted]
-
-    eventually(lambda: len(now := project.open_picks()) == 6 and skipped not in now)
-    assert picks - {skipped, deleted} < project.open_picks()
-    labelled = project.label_picks(6)
-    aicl.wait(project)
-    assert project.preannotations(labelled).keys() == project.truth.keys() - labelled.keys()
-
-
-def test_picks_are_chosen_again_when_more_arrives(aicl, project, digits):
-    aicl("connect", project.id, "--budget", 60)
-    project.upload([digit for digit in digits if digit[1] in "01"])
-    aicl.wait(project)
-    opened = project.next()
-    project.upload([digit for digit in digits[:150] if digit[1] not in "01"])
-    aicl.wait(project)
-    assert len({project.truth[task] for task in project.open_picks()}) >= 7
-    project.submit(opened["id"], parent=opened["predictions"][0]["id"])
-    assert aicl.wait(project)["labelling"]["labelled"] == 1
 
 
 def test_edits_deletions_and_corrections_change_the_examples(aicl, manager, project, digits):
@@ -156,11 +104,10 @@ def test_the_managers_word_and_bulk_accepted_predictions(aicl, manager, project,
     assert len(project.preannotations(labelled)) + len(blank) == 75
 
     accepted = list(project.preannotations(labelled))[:20]
-    selection = {"selectedItems": {"all": False, "included": accepted}, "model_version": "aicl"}
-    manager("POST", f"/api/dm/actions?id=predictions_to_annotations&project={project.id}", selection)
+    project.accept_in_bulk(accepted)
     labelling = aicl.wait(project)["labelling"]
     assert (labelling["labelled"], labelling["reviewed"]) == (5, 0)
-    assert {aicl_row["source"] for task, aicl_row in aicl.exported(project).items() if task in accepted} == {"model"}
+    assert {aicl_row["source"] for task, aicl_row in aicl.exported(project).items() if task in accepted} == {"bulk"}
     assert manager("GET", f"/api/predictions/{theirs['id']}")["updated_at"] == theirs["updated_at"]
 
 
@@ -211,33 +158,3 @@ def test_a_killed_backend_carries_on_with_a_personal_access_token(manager, digit
 
 def test_more_uploads_than_label_studio_can_list_on_one_page(project):
     assert len(project.upload([(b"x", None)] * 1010)) == len(project.tasks()) == 1010
-
-
-def test_writing_evidence_keeps_the_tasks_other_data(manager, project):
-    _, task = project.import_tasks([{"image": "s3://bucket/a.png"}, {"image": "s3://bucket/b.png", "site": "B"}])
-    label_studio = LabelStudio(manager.url, manager.token)
-    label_studio.set_task_field(project.id, task, "aicl_evidence", "why")
-    assert project.tasks()[task]["data"] == {"image": "s3://bucket/b.png", "site": "B", "aicl_evidence": "why"}
-    label_studio.set_task_field(project.id, task, "aicl_evidence", "")
-    assert project.tasks()[task]["data"] == {"image": "s3://bucket/b.png", "site": "B"}
-
-
-def test_the_queue_never_holds_more_blanks_than_the_budget_has_left(manager, tmp_path):
-    """Checked after each write, since the backend could be cut off there."""
-    project, blanks = Project(manager, SHAPES), []
-
-    def watch(request, body):
-        reply = passed_on(request, body, manager.url + request.path)
-        if request.command != "GET" and "predictions" in request.path:
-            blanks.append(sum(not prediction["result"] for prediction in project.predictions().values()))
-        return reply
-
-    with http_server(watch) as url, Aicl(tmp_path, User(url, manager.token), AICL_ENCODERS="clip").serving() as aicl:
-        aicl("connect", project.id, "--budget", 6)
-        picks = []
-        for seeds in (range(12), range(12, 40)):
-            import_shapes(project, seeds, dark=len(seeds) > 12)
-            aicl.wait(project)
-            picks.append(project.open_picks())
-    assert picks[0] != picks[1]
-    assert max(blanks) == 6

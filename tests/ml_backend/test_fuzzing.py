@@ -13,10 +13,11 @@ from aicl.questions import Question
 from aicl.strategies import Prompting
 from aicl.tables import IMAGE_COLUMN, LABEL_COLUMN, read_table
 from label_config import template
-from ml_backend.label_studio.addresses import file_name, without_credentials
-from ml_backend.label_studio.annotations import read_verdict
+from ml_backend.label_studio.addresses import address_key, file_name, without_credentials
+from ml_backend.label_studio.annotations import AnnotationReader, Statement, stated_result
 from ml_backend.label_studio.client import LabelStudio
 from ml_backend.label_studio.config import LabellingConfig
+from ml_backend.label_studio.config_history import ConfigHistory
 from ml_backend.label_studio.downloads import Downloader
 from ml_backend.project_settings import ProjectSettings
 
@@ -63,15 +64,21 @@ def test_labelling_configs(place, cut, inserted):
 
 
 @many
-@given(json_with("choices", "a", "b"), json_with("from_name", "value", "id", "label", "choices"))
+@given(json_with("choices", "a", "b"), json_with("from_name", "value", "id", "label", "choices", "meta", "aicl"))
 def test_annotations_and_predictions(choices, other):
     config = LabellingConfig.parse(CONFIG, ProjectSettings())
-    facts = {"id": 1, "was_cancelled": False, "ground_truth": False, "updated_at": "", "completed_by": 1}
+    facts = {"id": 1, "was_cancelled": False, "ground_truth": False, "completed_by": 1, "lead_time": None}
+    facts |= dict.fromkeys(("created_at", "updated_at"), "2027-01-01T00:00:00Z")
+    (history := ConfigHistory()).note(config, 0, 0)
     for result in ([{"from_name": "label", "value": {"choices": choices}}, other], other):
         annotation = {"result": result, "updated_by": 1, "parent_prediction": None, **facts}
-        verdict = read_verdict({"annotations": [annotation], "predictions": []}, config)
-        assert verdict.labels == config.read(result)
-        assert verdict.labels in ({}, {"label": ("a",)}, {"label": ("b",)})
+        verdict = AnnotationReader(config, history).verdict({"annotations": [annotation], "predictions": []})
+        assert (
+            verdict.labels
+            == config.read(result)
+            == config.read(stated_result(config, verdict.labels, Statement(), result))
+        )
+        assert config.allowed(verdict.labels) in ({}, {"label": ("a",)}, {"label": ("b",)})
 
 
 @many
@@ -117,14 +124,16 @@ def test_lmm_replies(text, multiple):
     )
 )
 def test_addresses(address):
-    class Offline(Downloader):
-        def _get(self, url, deadline):
-            return str(url).encode()
-
     assert "/" not in file_name(address)
+    assert address_key(address) == address_key(f" {address} ")
     assert len(without_credentials(address)) <= 200
     with suppress(AiclError):
-        assert isinstance(Offline(LABEL_STUDIO, []).fetch(1, address), bytes)
+        assert isinstance(OFFLINE.fetch(1, address), bytes)
 
 
-LABEL_STUDIO = LabelStudio("http://127.0.0.1:1/prefix", "unused")
+class Offline(Downloader):
+    def _get(self, url, deadline):
+        return str(url).encode()
+
+
+OFFLINE = Offline(LabelStudio("http://127.0.0.1:1/prefix", "unused"), [])

@@ -26,3 +26,9 @@ def aicl(world):
 def with_gemini(fake_lmm):
     """The variables of a backend that has an LMM."""
     return {"AICL_LMM": "gemini", "AICL_LMM_URL": fake_lmm.url, "GEMINI_API_KEY": "test-key"}
+
+
+@pytest.fixture
+def aicl_with_gemini(world, with_gemini):
+    with world.aicl(**with_gemini).serving() as backend:
+        yield backend

@@ -17,9 +17,8 @@ def project(manager, fake_lmm):
 
 
 @pytest.fixture
-def aicl(world, with_gemini):
-    with world.aicl(**with_gemini).serving() as backend:
-        yield backend
+def aicl(aicl_with_gemini):
+    return aicl_with_gemini
 
 
 def sent_only_once_approved(aicl, project, lmm, cause):

@@ -6,12 +6,10 @@ import tempfile
 from pathlib import Path
 
 from label_config import template
-from ml_backend.audits import Audits
 from ml_backend.demo.local_label_studio import LocalLabelStudio
 from ml_backend.demo.processes import free_port
 from ml_backend.store import Store
 from ml_backend.store.formats import latest_format
-from ml_backend.store.tasks import Scope
 from tests.support.drawings import import_shapes
 from tests.support.fake_lmm import FakeLmm, Gallery, answer
 from tests.support.users import SMALL_ENCODER, Aicl, Project, User
@@ -43,7 +41,7 @@ def add_sample(folder):
     facts = {
         "spend": store.projects.get(project.id).spend,
         "answers": status["lmm"]["answered"] + status["lmm"]["checks"],
-        "certified": len(Audits(store, project.id, store.tasks.rows(Scope(project.id))).certified()),
+        "certified": status["audits"][0]["certified"],
         "truth": project.truth,
     }
     store.engine.dispose()

@@ -18,11 +18,21 @@ from ml_backend.label_studio.downloads import Downloader
 from ml_backend.project_settings import ProjectSettings
 from tests.support.drawings import drawing
 
-OWN_COLUMNS = ["task_id", "image", "label", "score", "source", "certified", "model_version"]
+OWN_COLUMNS = [
+    "task_id",
+    "image",
+    "label",
+    "score",
+    "source",
+    "certified",
+    "model_version",
+    "disputed",
+    "image_changed",
+]
 
 
 def row(task_id, label="a", image="x.png", **data):
-    return Row(task_id, image, {"label": (label,)}, 0.75, Source.MODEL, True, "aicl/clip/0", {"image": image, **data})
+    return Row(task_id, image, {"image": image, **data}, Source.MODEL, {"label": (label,)}, 0.75, True, "aicl/clip/0")
 
 
 def written(writer, rows, classes=("a", "b")):
@@ -49,7 +59,7 @@ def csv_rows(rows):
 def test_no_cell_or_heading_is_a_formula_and_plain_text_is_left_alone(text, cell):
     assert csv_rows([row(5, text, text, **{text: text})]) == [
         [*OWN_COLUMNS, cell],
-        ["5", cell, cell, "0.75", "model", "true", "aicl/clip/0", cell],
+        ["5", cell, cell, "0.75", "model", "true", "aicl/clip/0", "false", "false", cell],
     ]
 
 
@@ -57,7 +67,7 @@ def test_data_fields_that_come_late_clash_or_vary_in_kind():
     rows = [row(1, age=40, label_=None, mixed=1), row(2, age=2.5, mixed={"é": [1]}, score="theirs", huge=2**70)]
     header, *cells = csv_rows(rows)
     assert header == [*OWN_COLUMNS, "age", "label_", "mixed", "data:score", "huge"]
-    assert [line[7:] for line in cells] == [["40", "", "1", "", ""], ["2.5", "", '{"é": [1]}', "theirs", str(2**70)]]
+    assert [line[9:] for line in cells] == [["40", "", "1", "", ""], ["2.5", "", '{"é": [1]}', "theirs", str(2**70)]]
 
     table = pyarrow.parquet.read_table(written(WRITERS["parquet"], rows)).to_pydict()
     assert list(table) == header

@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 from ml_backend.jobs.queue import FRONT, Write
 from ml_backend.jobs.sweep import Sweep
-from ml_backend.store.tasks import TaskRow
+from ml_backend.store.task_row import TaskRow
 
-BLANK = TaskRow(*[None] * len(TaskRow._fields))
+BLANK = TaskRow(0, 1)
 TASKS = [BLANK._replace(id=n, predicted={"label": ("a",)}, score=1 - n / 10_000) for n in range(FRONT + 50)]
 
 

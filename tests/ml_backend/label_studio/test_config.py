@@ -24,7 +24,8 @@ def test_people_and_the_lmm_get_values_and_hints_and_results_get_aliases():
     [item] = config.result({"dx": ("Melanoma",)})
     assert (item["from_name"], item["to_name"], item["value"]) == ("dx", "image", {"choices": ["mel"]})
     assert config.read([item]) == {"dx": ("Melanoma",)}
-    assert config.read([{**item, "value": {"choices": ["gone"]}}]) == config.read([]) == {}
+    gone = config.read([{**item, "value": {"choices": ["gone"]}}])
+    assert (gone, config.allowed(gone), config.read([])) == ({"dx": ("gone",)}, {}, {})
 
 
 def test_controls_that_cannot_be_preannotated_are_named():

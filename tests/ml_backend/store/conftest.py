@@ -11,7 +11,7 @@ def postgres_server():
         yield server
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.server)])
 def location(request, tmp_path):
     """Of an empty store."""
     if request.param == "sqlite":

@@ -8,7 +8,6 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import MetaData, inspect
 
-from aicl.cci.networks import Head
 from aicl.errors import AiclError
 from aicl.pool import RETRAINED_VIEW
 from ml_backend.environment import Environment
@@ -39,7 +38,10 @@ def copy_rows(sample, location, number):
 
 
 @pytest.mark.parametrize("number", range(1, latest_format() + 1))
+@pytest.mark.torch
 def test_a_store_of_each_format_opens_whole(number, location, tmp_path, monkeypatch):
+    from aicl.cci.networks import Head
+
     facts, sample = json.loads((SAMPLES / f"format_{number}.json").read_text()), tmp_path / "aicl.sqlite3"
     sample.write_bytes(gzip.decompress((SAMPLES / f"format_{number}.sqlite3.gz").read_bytes()))
     if not isinstance(location, Path):
@@ -57,7 +59,7 @@ def test_a_store_of_each_format_opens_whole(number, location, tmp_path, monkeypa
     assert {task.id: task.labels or task.predicted for task in state.tasks} == truth
     assert {task: state.vote.predictions.labels(row) for task, row in state.row_of.items()} == truth
     assert len(Consultation(workshop, state, workshop.lmm).answers) == facts["answers"] > 0
-    assert len(state.audits.certified()) == facts["certified"] > 0
+    assert len(state.audits.certified) == facts["certified"] > 0
     assert current_status(store, 1).lmm.spend == pytest.approx(facts["spend"])
     assert (Plan(**state.setup.project.plan).tasks, Sweep(**state.setup.project.sweep).next_task) == ([], None)
     assert len(Insights(**store.insights.report(1)).classes) == 2

@@ -141,6 +141,10 @@ class InMemoryLabelStudio:
         self._announce(project_id, "PROJECT_UPDATED")
         return self.project(request, project_id)
 
+    @route("POST", "/api/projects/ID/summary/reset")
+    def recount_columns(self, _request, _project_id):
+        """No summary is kept here."""
+
     @route("POST", "/api/projects/ID/import")
     def import_tasks(self, request, project_id):
         ids = []
