@@ -15,9 +15,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/aicl demo
 
-# What needs no server and no torch.
+# The tests that need no server and no torch, bar the slowest.
 quick: install
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m 'not server and not torch' \
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal -m 'not (server or torch or slow)' \
 		--ignore tests/e2e --ignore tests/aicl/cci --ignore tests/aicl/encoders
 
 test: install

@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
@@ -5,11 +7,18 @@ from threadpoolctl import threadpool_limits
 from ml_backend.demo.local_label_studio import LocalLabelStudio
 from ml_backend.demo.processes import free_port
 from ml_backend.demo.samples import digit_images
+from ml_backend.supervision import OBJECTS_PER_COLLECTION
 from tests.support.fake_lmm import FakeLmm
 from tests.support.users import Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """As in a worker: with this much imported, full collections would take a good part of the time."""
+    gc.freeze()
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,8 +1,7 @@
 """One request to an LMM, through its maker's SDK."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pydantic_ai import BinaryContent, ModelRequest, ModelResponse, ModelSettings, UserPromptPart, exceptions
@@ -126,35 +125,26 @@ class Lmm:
 
 
 def _connect(name: ModelName, url: str | None) -> Model:
-    """Only our own variables decide where images go, and under whose account."""
+    """Only our own variables decide where images go, and under whose account. The others leave this process."""
     variable = KEY_VARIABLES[name.provider]
     key = os.environ.get(variable) or (NO_KEY if url and name.provider == "openai" else None)
     if key is None:
         raise LmmHalted(f"{name} needs an API key. Set {variable} and restart the backend.")
+    # The SDKs read other keys, addresses, accounts and headers, some at every request and with no way to override them.
+    for other in [one for one in os.environ if one.startswith(SDK_PREFIXES) and one not in KEY_VARIABLES.values()]:
+        del os.environ[other]
     # Each SDK takes about a second to import, so only the one in use is.
-    with _sdk_variables_hidden():
-        if name.provider == "gemini":
-            from pydantic_ai.models.google import GoogleModel
-            from pydantic_ai.providers.google import GoogleProvider
+    if name.provider == "gemini":
+        from pydantic_ai.models.google import GoogleModel
+        from pydantic_ai.providers.google import GoogleProvider
 
-            return GoogleModel(name.model, provider=GoogleProvider(api_key=key, base_url=url))
-        if name.provider == "anthropic":
-            from pydantic_ai.models.anthropic import AnthropicModel
-            from pydantic_ai.providers.anthropic import AnthropicProvider
+        return GoogleModel(name.model, provider=GoogleProvider(api_key=key, base_url=url))
+    if name.provider == "anthropic":
+        from pydantic_ai.models.anthropic import AnthropicModel
+        from pydantic_ai.providers.anthropic import AnthropicProvider
 
-            return AnthropicModel(name.model, provider=AnthropicProvider(api_key=key, base_url=url))
-        from pydantic_ai.models.openai import OpenAIChatModel
-        from pydantic_ai.providers.openai import OpenAIProvider
+        return AnthropicModel(name.model, provider=AnthropicProvider(api_key=key, base_url=url))
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai import OpenAIProvider
 
-        return OpenAIChatModel(name.model, provider=OpenAIProvider(api_key=key, base_url=url))
-
-
-@contextmanager
-def _sdk_variables_hidden() -> Iterator[None]:
-    """As they are set up, the SDKs read other keys, addresses, accounts and headers, and not all can be overridden."""
-    names = [name for name in os.environ if name.startswith(SDK_PREFIXES) and name not in KEY_VARIABLES.values()]
-    hidden = {name: os.environ.pop(name) for name in names}
-    try:
-        yield
-    finally:
-        os.environ.update(hidden)
+    return OpenAIChatModel(name.model, provider=OpenAIProvider(api_key=key, base_url=url))

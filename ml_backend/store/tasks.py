@@ -2,11 +2,12 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
 from cachetools import LRUCache
-from sqlalchemy import ColumnElement, bindparam, case, exists, func, select, update
+from sqlalchemy import ColumnElement, Executable, bindparam, case, exists, func, select, update
 from sqlalchemy.orm import Session, sessionmaker
 
 from ml_backend.store.projects import NotConnected
@@ -101,15 +102,9 @@ class Tasks(Table):
 
     def mirror(self, project_id: int, rows: Sequence[Json]) -> None:
         """Add or refresh tasks. One whose image address has changed is fetched again."""
-        new = self._insert(Task)
-        # Another server's project can have had the same task id and address.
-        same_image = (Task.address == new.excluded.address) & (Task.project_id == new.excluded.project_id)
-        refreshed = {name: new.excluded[name] for name in [*rows[0], "project_id", "revision"] if name not in KEPT}
-        refreshed |= {name: case((same_image, getattr(Task, name)), else_=v) for name, v in FETCH_OUTCOME.items()}
         with self._transaction() as session:
             stamp = {"project_id": project_id, "revision": next_revision(session, project_id)}
-            upsert = new.on_conflict_do_update(index_elements=[Task.id], set_=refreshed)
-            session.connection().execute(upsert, [row | stamp for row in rows])
+            session.connection().execute(_upsert(self._insert, (*rows[0], *stamp)), [row | stamp for row in rows])
 
     def update(self, project_id: int, changes: dict[int, Json]) -> None:
         """Set the same columns of each task. Tasks that have gone are passed over."""
@@ -189,6 +184,17 @@ def next_revision(session: Session, project_id: int) -> int:
     if (revision := session.scalar(raised.returning(Project.revision))) is None:
         raise NotConnected(project_id)
     return revision
+
+
+@cache
+def _upsert(insert: Callable[..., Any], columns: tuple[str, ...]) -> Executable:
+    """Kept, since building it takes longer than running it for the few tasks of a usual pass."""
+    new = insert(Task.__table__)
+    # Another server's project can have had the same task id and address.
+    same_image = (Task.address == new.excluded.address) & (Task.project_id == new.excluded.project_id)
+    refreshed = {name: new.excluded[name] for name in columns if name not in KEPT}
+    refreshed |= {name: case((same_image, getattr(Task, name)), else_=v) for name, v in FETCH_OUTCOME.items()}
+    return new.on_conflict_do_update(index_elements=[Task.id], set_=refreshed)
 
 
 def _read(session: Session, *conditions: ColumnElement[bool]) -> dict[int, TaskRow]:

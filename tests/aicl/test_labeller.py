@@ -1,11 +1,13 @@
 import pytest
 
 from aicl.errors import AiclError
-from aicl.labeller import Labeller
 from tests.support.drawings import drawing
 
 
+@pytest.mark.torch
 def test_picks_keep_to_the_budget_whether_or_not_they_are_labelled(tmp_path):
+    from aicl.labeller import Labeller
+
     with pytest.raises(AiclError, match="holds no images"):
         Labeller(tmp_path, ["square", "disc"])
     for seed in range(30):

@@ -19,6 +19,7 @@ def test_the_labels_decide_which_view_counts():
 
 
 @pytest.mark.parametrize("spread", [1, 2, 3])
+@pytest.mark.slow
 def test_scores_match_accuracy_on_easy_and_hard_data(spread):
     gaps = []
     for seed in range(10):
@@ -104,6 +105,7 @@ def test_class_names_count_as_far_as_the_labels_bear_them_out():
         assert accuracy_given(misleading) > accuracy_given(None) - 0.02
 
 
+@pytest.mark.slow
 def test_a_tenth_of_wrong_labels_costs_little():
     losses = []
     for seed in range(4):
@@ -112,3 +114,12 @@ def test_a_tenth_of_wrong_labels_costs_little():
         right, wrong = played(vectors, groups, 60), played(vectors, careless, 60)
         losses.append(share_right(right, right.predictions, groups) - share_right(wrong, wrong.predictions, groups))
     assert np.mean(losses) < 0.05
+
+
+@pytest.mark.parametrize("classes", [2, 4, 10])
+def test_a_class_that_no_example_has_is_never_suggested_for_that_reason(classes):
+    vectors, groups = blobs([8] * classes, spread=2)
+    question = Question("label", (*question_for(groups).classes, "Glacier"))
+    one_each = [np.flatnonzero(groups == group)[0] for group in range(classes)]
+    predictions = Vote(Pool({"view": vectors}), [question], examples_for(one_each, groups)).predictions
+    assert ("Glacier",) not in {predictions.labels(row)["label"] for row in range(len(groups))}

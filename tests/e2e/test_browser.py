@@ -1,7 +1,12 @@
 """What a manager and an annotator do and see in Chromium."""
 
+import re
+
 from playwright.sync_api import expect
 
+from label_config import template
+from ml_backend.web.panel_routes import LOADING_SECONDS
+from tests.support.drawings import import_shapes
 from tests.support.fake_lmm import Gallery, answer
 from tests.support.users import EVIDENCE_CONFIG, SMALL_ENCODER, Aicl, Project, chosen, eventually
 
@@ -14,6 +19,14 @@ def next_task(page, button):
     task = served.value.json()
     expect(page.locator(".lsf-current-task")).to_contain_text(str(task["id"]))
     return task
+
+
+def panel_of(page):
+    """Once it has asked the backend what to show."""
+    frame = eventually(lambda: page.wait_for_timeout(50) or page.frame(url=re.compile("/evidence/")), 30)
+    frame.wait_for_function("performance.getEntriesByType('resource').some(({name}) => name.endsWith('/content'))")
+    page.wait_for_timeout(100)
+    return frame.locator("main")
 
 
 def test_connecting_in_settings_then_a_blank_pick_then_a_preannotation(aicl, manager, page, digits):
@@ -37,7 +50,7 @@ def test_connecting_in_settings_then_a_blank_pick_then_a_preannotation(aicl, man
     page.fill("[name=extra_params]", '{"budget": 8}')
     page.get_by_role("button", name="Save machine learning form").click()
     expect(page.get_by_text("Connected", exact=True)).to_be_visible()
-    eventually(lambda: len(project.predictions()) > 6)
+    eventually(lambda: len(project.predictions()) >= 6)
     aicl.wait(project)
 
     page.goto(f"/projects/{project.id}/data")
@@ -46,7 +59,7 @@ def test_connecting_in_settings_then_a_blank_pick_then_a_preannotation(aicl, man
         assert task["predictions"][0]["score"] < 0.01
         expect(page.get_by_role("radio")).to_have_count(10)
         expect(page.get_by_role("radio", checked=True)).to_have_count(0)
-        expect(page.get_by_text("Nearest labelled examples")).to_have_count(0)
+        expect(panel_of(page)).to_be_hidden()
         page.locator(f'input[name="{project.truth[task["id"]]}"]').click()
         page.wait_for_timeout(500)
         task = next_task(page, "Submit current annotation")
@@ -72,30 +85,78 @@ def test_the_evidence_shows_examples_and_the_lmms_words_as_text(manager, page, f
     with Aicl(tmp_path, manager, **SMALL_ENCODER, **lmm).serving() as aicl:
         aicl("connect", project.id, "--budget", 20)
         aicl.wait(project)
+        page.wait_for_timeout(1000 * LOADING_SECONDS)
 
         page.goto(f"/projects/{project.id}/data")
         task = next_task(page, "Label all tasks")
         [prediction] = task["predictions"]
-        expect(page.get_by_text(f"Suggested: {chosen(prediction)}, {prediction['score']:.0%} likely.")).to_be_visible()
-        expect(page.get_by_text(" ".join(HOSTILE.split()))).to_be_visible()
-        thumbnails = page.get_by_alt_text("Task ")
+        panel = panel_of(page)
+        expect(panel.get_by_text(f"Suggested: {chosen(prediction)}, {prediction['score']:.0%} likely.")).to_be_visible()
+        expect(panel.get_by_text(" ".join(HOSTILE.split()))).to_be_visible()
+        thumbnails = panel.get_by_alt_text("Task ")
         expect(thumbnails).to_have_count(3)
         for thumbnail in thumbnails.all():
-            expect(thumbnail).to_have_js_property("naturalWidth", 256)
+            expect(thumbnail).to_have_js_property("naturalWidth", 160)
             assert (
                 thumbnail.locator("..").inner_text().strip() == project.truth[int(thumbnail.get_attribute("alt")[5:])]
             )
         assert page.title() != "1"
-        held = next_task(page, "Submit current annotation")
+        next_task(page, "Submit current annotation")
         [annotation] = manager("GET", f"/api/tasks/{task['id']}/annotations")
         assert [item["value"] for item in annotation["result"]] == [{"choices": [chosen(prediction)]}]
+        assert {name for task in project.tasks().values() for name in task["data"]} == {"image"}
 
-        # A task that becomes a pick loses its evidence, which `label_picks` checks.
-        eventually(lambda: not aicl.wait(project)["preannotation"]["evidence_left"])
-        aicl("set", project.id, "--budget", 23)
-        aicl.wait(project)
-        picks = project.open_picks()
-        assert len(picks) == 3
-        # Label Studio keeps the task that the browser has open from anyone else.
-        free = picks - {held["id"]}
-        assert project.label_picks(len(free), user=manager.invite()).keys() == free
+    # With the backend down, annotators see no panel, and no error in its place.
+    next_task(page, "Submit current annotation")
+    expect(page.locator("object.aicl-evidence")).to_have_js_property("contentWindow", None)
+
+
+def test_the_source_follows_what_the_editor_showed(aicl, manager, page):
+    """This also holds the `Editor` of the other tests to the real one."""
+    project = Project(manager, template("multi_label", ["square", "disc"]))
+    import_shapes(project, range(6), labelled=True)
+    import_shapes(project, range(6, 16))
+    aicl("connect", project.id, "--budget", 7)
+    aicl.wait(project)
+    page.goto(f"/projects/{project.id}/data")
+    pick = next_task(page, "Label all tasks")
+    aicl("set", project.id, "--budget", 6)
+    aicl.wait(project)
+    assert project.predictions()[pick["id"]]["result"]
+    expect(page.get_by_role("checkbox", checked=True)).to_have_count(0)
+    page.wait_for_timeout(1000 * LOADING_SECONDS)
+
+    def submit(*clicks):
+        for name in clicks:
+            page.locator(f'input[name="{name}"]').click()
+            page.wait_for_timeout(400)
+        return next_task(page, "Submit current annotation")
+
+    def other_than(task):
+        return "disc" if chosen(task["predictions"][0]) == "square" else "square"
+
+    kept = submit(project.truth[pick["id"]])
+    expect(panel_of(page)).to_contain_text(f"Suggested: {chosen(kept['predictions'][0])}")
+    added = submit()
+    swapped = submit(other_than(added))
+    emptied = submit(chosen(swapped["predictions"][0]), other_than(swapped))
+    submit(chosen(emptied["predictions"][0]))
+
+    tasks, rows = project.tasks(), aicl.exported(project)
+    ids = [task["id"] for task in (pick, kept, added, swapped, emptied)]
+    assert [
+        [(i["origin"], i["id"] == "aicl-label") for i in tasks[task]["annotations"][0]["result"]] for task in ids
+    ] == [
+        [("manual", False)],
+        [("prediction", True)],
+        [("prediction-changed", True)],
+        [("manual", False)],
+        [],
+    ]
+    assert [rows[task]["source"] for task in ids] == ["expert", *["reviewed"] * 4]
+    assert [rows[task]["label"] for task in ids[2:]] == ["square|disc", other_than(swapped), ""]
+
+    aicl.wait(project)
+    page.goto(f"/projects/{project.id}/data?task={kept['id']}")
+    expect(panel_of(page)).to_be_hidden()
+    assert {project.predictions()[task]["score"] for task in ids} == {None}

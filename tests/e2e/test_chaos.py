@@ -19,6 +19,8 @@ from tests.support.server import http_server, passed_on
 from tests.support.users import Aicl, Project, User, choice, eventually
 
 TASKS, LATER_TASKS, PRICE = 110, 10, (1500 * 0.30 + 40 * 2.50) / 1e6
+# In labels.
+LONGEST_OUTAGE = 40
 
 
 class World:
@@ -134,6 +136,8 @@ def test_no_fault_harms_an_annotator_a_label_or_a_cap(world, project, seed):
             for user in world.annotators
         ]
         try:
+            # Before the last picks no task is pre-annotated, so an outage must not outlast the budget.
+            eventually(lambda: budget - len(submitted) > LONGEST_OUTAGE or project.preannotations())
             for fault in luck.sample(faults, len(faults)):
                 time.sleep(luck.uniform(1, 4))
                 fault(luck.uniform(1, 4))

@@ -9,10 +9,10 @@ import pytest
 from playwright.sync_api import expect
 
 from label_config import template
-from tests.support.drawings import drawing
+from tests.support.drawings import config_of, drawing, inline
 from tests.support.fake_lmm import Fault
 from tests.support.server import http_server
-from tests.support.users import Project, choice
+from tests.support.users import Project, choice, eventually
 
 HOSTILE = '<img src=x onerror="document.title=1">'
 CLASSES = [HOSTILE, "=disc"]
@@ -122,10 +122,51 @@ def test_the_dry_run_and_an_lmm_servers_words_are_text(aicl_with_gemini, gemini,
     expect(page.locator("#lmm pre")).to_contain_text("<img src=x onerror=")
     page.get_by_label("Share sent").fill("50")
     page.get_by_label("Spend cap").fill("2")
-    press(page, "Save LMM limits", "lmm", "Saved")
+    press(page, "Dry run", "lmm", "6 checks and 7 tasks, at a share of 50%. The cap allows US$2.00 more.")
+    press(page, "Save LMM limits", "lmm", "Not saved yet. It would take 13 requests")
+    assert aicl_with_gemini.json("set", project.id)["lmm_share"] == 0
+    press(page, "Save and send", "lmm", "Saved")
     expect(page.locator("#stages")).to_contain_text("US$0.00 of US$2.00")
     expect(page.locator("#remarks")).to_contain_text(HOSTILE)
     expect(page.locator("#remarks img")).to_have_count(0)
+
+    # Someone else lowers the cap, and this page then changes only the share.
+    aicl_with_gemini("set", project.id, "--spend-cap", 0.2)
+    page.get_by_label("Share sent").fill("40")
+    press(page, "Save LMM limits", "lmm", "Saved")
+    assert aicl_with_gemini.json("set", project.id).items() >= {"spend_cap": 0.2, "lmm_share": 0.4}.items()
+    expect(page.get_by_label("Spend cap")).to_have_value("0.2")
+
+    gemini.seen.clear()
+    page.get_by_label("=disc").fill("round")
+    press(page, "Save descriptions", "descriptions", "Saved")
+    expect(page.locator("#remarks")).to_contain_text(
+        re.compile("waits for approval.* requests to gemini.* for about US")
+    )
+    assert gemini.seen == []
+    page.get_by_role("button", name="Approve and send").click()
+    expect(page.locator("#approve")).to_be_hidden()
+    eventually(lambda: gemini.seen)
+
+
+def test_naming_a_renamed_class_and_keeping_the_label_of_a_replaced_image(aicl, manager, console):
+    project, ids = shapes(manager, 8)
+    for task in ids[:4]:
+        project.submit(task)
+    aicl("connect", project.id, "--budget", 4)
+    aicl.wait(project)
+    project.configure(config_of(label=["square", "=disc"]))
+    manager("PATCH", f"/api/tasks/{ids[1]}", {"data": {"image": inline(drawing(99, disc=True))}})
+    page = console(aicl, project)
+    page.get_by_label(f'"{HOSTILE}" (2 labelled) is now called').select_option("square")
+    page.get_by_role("button", name="Rename").click()
+    page.get_by_role("button", name="Keep the labels").click()
+    expect(page.locator("#remarks")).to_be_empty()
+    rows = aicl.records(project)
+    assert [(rows[task]["label"], rows[task]["image_changed"]) for task in ids[:2]] == [
+        ("square", False),
+        ("=disc", False),
+    ]
 
 
 def test_another_site_cannot_use_the_session(aicl, manager, console):
@@ -152,5 +193,7 @@ def test_another_site_cannot_use_the_session(aicl, manager, console):
         assert reply.value.status == 403
     assert "train" not in aicl.wait(project)["jobs"]
 
+    [cookie] = [f"{one['name']}={one['value']}" for one in page.context.cookies() if one["name"] == "aicl_session"]
     page.get_by_role("button", name="Log out").click()
     expect(page.get_by_label("Password")).to_be_visible()
+    assert httpx.get(target, headers={"Cookie": cookie}).status_code == 401

@@ -11,6 +11,8 @@ from ml_backend.coordination.shared import SharedDoorbell, SharedThrottle, check
 from ml_backend.demo.processes import free_port
 from tests.support.programs import redis
 
+pytestmark = pytest.mark.server
+
 
 @pytest.fixture
 def redis_url():

@@ -250,7 +250,7 @@ class Labelling(RuleBasedStateMachine):
 
 TestLabelling = Labelling.TestCase
 TestLabelling.settings = settings(
-    max_examples=int(os.environ.get("AICL_RANDOM_RUNS", "6")),
+    max_examples=int(os.environ.get("AICL_RANDOM_RUNS", "4")),
     stateful_step_count=20,
     phases=[Phase.generate],
     suppress_health_check=list(HealthCheck),

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.users import Project, choice
 
+pytestmark = pytest.mark.slow
+
 BOUND = ["--error", "20%", "--confidence", "80%"]
 
 

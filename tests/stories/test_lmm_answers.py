@@ -8,6 +8,8 @@ from tests.support.fake_lmm import Fault, Say, answer
 from tests.support.lmm_scene import EXAMPLES, TASKS, Scene
 from tests.support.users import chosen
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def aicl(aicl_with_gemini):

@@ -57,7 +57,9 @@ def test_an_open_quote_loads_nothing(aicl, manager):
     assert aicl.wait(project)["labelling"]["labelled"] == 0
 
 
-@pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet", "json"])
+@pytest.mark.parametrize(
+    "kind", ["csv", "json", *(pytest.param(k, marks=pytest.mark.slow) for k in ("jsonl", "parquet"))]
+)
 @pytest.mark.parametrize("others", [{}, {"shape": ["a|b", "=c"]}], ids=["one control", "two controls"])
 def test_a_round_trip_changes_nothing(aicl, manager, kind, others):
     config = config_of(label={"a", "b", "a|b", "c\\", "none of these", "-x"}, **others)

@@ -1,7 +1,10 @@
+import pytest
+
 from tests.support.drawings import SHAPES, import_shapes
 from tests.support.users import Project
 
 
+@pytest.mark.slow
 def test_importing_first_with_labels_that_count_towards_the_default_budget(aicl, project, digits):
     ids = project.upload(digits[:120])
     for task in ids[:5]:

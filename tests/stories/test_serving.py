@@ -21,7 +21,7 @@ def blanks(project):
     return [task for task, p in project.predictions().items() if not p["result"] and task not in project.submitted]
 
 
-@pytest.mark.parametrize("budget", [10, 24])
+@pytest.mark.parametrize("budget", [10, pytest.param(24, marks=pytest.mark.slow)])
 def test_nothing_is_suggested_before_the_last_picks_and_the_budget_holds(aicl, manager, budget):
     project = started(aicl, manager, 60, budget)
     assert {row["source"] for row in aicl.exported(project).values()} == {"none"}
@@ -117,7 +117,10 @@ def certified(aicl, manager):
     """A project with a certificate and with later pre-annotations that are surer, and the certified tasks."""
     project = started(aicl, manager, 70, 10, labelled=10)
     project.agree_with_the_preannotations()
-    project.label_picks(aicl.json("certify", project.id, *BOUND)["labels"], pace=0)
+    aicl("certify", project.id, *BOUND)
+    for task in project.open_picks():
+        project.submit(task)
+    aicl.wait(project)
     project.import_tasks([task["data"] for task in list(project.tasks().values())[:5]])
     aicl.wait(project)
     return project, set(aicl.records(project, "--certified"))

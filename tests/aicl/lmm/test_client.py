@@ -16,6 +16,8 @@ from aicl.lmm.replies import Failure
 from aicl.questions import Question
 from tests.support.fake_lmm import Fault, Say, answer
 
+pytestmark = pytest.mark.slow
+
 BRIEF = Brief((Question("colour", ("red", "blue")),))
 MODELS = {"gemini": "gemini", "anthropic": "anthropic:claude-haiku-5-5", "openai": "openai:qwen2.5-vl"}
 
@@ -137,3 +139,24 @@ def test_a_hosted_model():
     reply = asyncio.run(Lmm(ModelName.parse(os.environ["AICL_TEST_LMM"])).ask(PROMPT, BRIEF))
     assert reply.answer.labels == {"colour": ("red",)}
     assert 0 < reply.cost < 0.05
+
+
+def test_other_variables_change_neither_the_address_nor_the_account(provider, fake_lmm, monkeypatch):
+    fake_lmm.respond = lambda seen: answer("red")
+    for name in ("GOOGLE_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+        monkeypatch.setenv(name, "theirs")
+    for name in ("ANTHROPIC_CUSTOM_HEADERS", "OPENAI_CUSTOM_HEADERS"):
+        monkeypatch.setenv(name, "X-Account: theirs")
+    name = ModelName.parse(MODELS[provider])
+    asyncio.run(Lmm(name, fake_lmm.url).ask(PROMPT, BRIEF))
+    [seen] = fake_lmm.seen
+    assert "the-key" in str(seen.headers)
+    assert "theirs" not in f"{seen.path} {seen.headers}"
+    # Nothing is sent to the provider's own address, so this is read from the client.
+    for variable in ("GOOGLE_GEMINI_BASE_URL", "ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"):
+        monkeypatch.setenv(variable, f"{fake_lmm.url}/theirs")
+    assert "theirs" not in Lmm(name)._model.base_url
+
+    monkeypatch.delenv(KEY_VARIABLES[provider])
+    with pytest.raises(LmmHalted, match=f"Set {KEY_VARIABLES[provider]}"):
+        Lmm(name)

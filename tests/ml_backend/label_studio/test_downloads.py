@@ -105,6 +105,7 @@ def test_a_server_that_drips_its_headers_is_cut_off(label_studio, monkeypatch):
         Downloader(label_studio, ["127.0.0.1"]).fetch(7, url)
 
 
+@pytest.mark.slow
 def test_bombs_are_refused_under_a_memory_cap():
     zeros = gzip.compress(bytes(50 * 2**20))
     packer = zlib.compressobj(wbits=31)

@@ -6,10 +6,13 @@ import sys
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from functools import cache
 from io import BytesIO, StringIO, TextIOWrapper
+from pathlib import Path
 from subprocess import CompletedProcess
+from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import httpx
+import pytest
 import typer
 
 from aicl.errors import AiclError
@@ -19,6 +22,7 @@ from ml_backend.jobs.embed import EmbedJob
 from ml_backend.jobs.worker import Worker
 from ml_backend.jobs.workshop import Workshop
 from ml_backend.lanes import Lane
+from ml_backend.store.engine import open_engine
 from ml_backend.store.formats import migrate
 from ml_backend.web.app import create_app
 from tests.support.memory.encoder import PixelModels
@@ -27,6 +31,14 @@ from tests.support.users import Aicl, User
 
 MOST_JOBS_IN_A_ROW, MOST_POLLS = 200, 30
 cli = cache(lambda: typer.main.get_command(app))
+
+
+@cache
+def empty_store():
+    with TemporaryDirectory() as folder:
+        migrate(engine := open_engine(file := Path(folder, "store")))
+        engine.dispose()
+        return file.read_bytes()
 
 
 class Clock:
@@ -38,6 +50,16 @@ class Clock:
     def __call__(self):
         self.now += 1e-4
         return self.now
+
+
+@contextmanager
+def _variables(values):
+    with pytest.MonkeyPatch.context() as environment:
+        for name in [name for name in os.environ.keys() - values.keys() if name.startswith("AICL_")]:
+            environment.delenv(name)
+        for name, value in values.items():
+            environment.setenv(name, value)
+        yield
 
 
 class InMemoryUser(User):
@@ -92,13 +114,18 @@ class InMemoryAicl(Aicl):
     """Its jobs run only while a command waits for them, or in `World.sleep`."""
 
     def __init__(self, world, home, user, **variables):
-        super().__init__(home, user, **({"AICL_ENCODERS": "clip", "NO_COLOR": "1"} | variables))
+        super().__init__(home, user, **({"AICL_ENCODERS": "clip"} | variables))
+        own = {"LABEL_STUDIO_URL", "LABEL_STUDIO_API_KEY", "AICL_HOME", "AICL_ENCODERS", "COLUMNS", *variables}
+        self.env = {name: self.env[name] for name in own}
         self.url = self.env.setdefault("AICL_URL", f"http://{home.name}.test")
         self.world, self.models, self.stalled_lanes = world, PixelModels(), set()
 
     @contextmanager
     def serving(self):
-        with patch.dict(os.environ, self.env, clear=True):
+        self.home.mkdir(exist_ok=True)
+        if not (file := self.home / "aicl.sqlite3").exists():
+            file.write_bytes(empty_store())
+        with _variables(self.env):
             self.services = Workshop(Environment.read(), "worker", self.world.clock)
         self.store = self.services.store
         migrate(self.store.engine)
@@ -121,7 +148,7 @@ class InMemoryAicl(Aicl):
     def work(self):
         """Run the jobs that are due, until none is."""
         lanes = set(Lane) - self.stalled_lanes
-        with patch.dict(os.environ, self.env, clear=True):
+        with _variables(self.env):
             for _ in range(MOST_JOBS_IN_A_ROW):
                 if not (due := self.store.jobs.on_offer(lanes)):
                     return
@@ -135,7 +162,7 @@ class InMemoryAicl(Aicl):
             self.world.sleep(min(next(polls), 1))
 
         with (
-            patch.dict(os.environ, self.env, clear=True),
+            _variables(self.env),
             patch("ml_backend.client.sleep", poll),
             redirect_stdout(output),
             redirect_stderr(errors),
