@@ -134,17 +134,14 @@ class Audits:
         }
         audit.outcome = self.progress(audit).model_copy(update=verdict).model_dump()
         self._store.audits.conclude(audit, audit.outcome)
-        for name in ("certified", "frozen", "lowest_certified"):
+        for name in ("_passed", "certified", "frozen", "lowest_certified"):
             vars(self).pop(name, None)
 
     @cached_property
     def certified(self) -> dict[int, Frozen]:
         """By the latest audit that passed, as far as they are still the tasks' labels."""
-        audit = self._in_force
-        if audit is None or audit.outcome is None:
-            return {}
-        drawn = {task_id for _, task_id in audit.sample}
-        passed = self._standing(self._candidates(audit, audit.outcome["passed"]))
+        drawn = {task_id for _, task_id in self._in_force.sample} if self._in_force else set()
+        passed = self._standing(self._passed)
         return {task_id: was._replace(certified=True) for task_id, was in passed.items() if task_id not in drawn}
 
     @cached_property
@@ -156,7 +153,7 @@ class Audits:
     @cached_property
     def lowest_certified(self) -> float | None:
         """The score that the others are held below, so that they are served first."""
-        return min((was.score for was in self.certified.values()), default=None)
+        return min(was.score for was in self._passed.values() if was.digest) if self.certified else None
 
     @property
     def stage(self) -> tuple[int, bool]:
@@ -189,6 +186,11 @@ class Audits:
     @property
     def _in_force(self) -> Audit | None:
         return next((audit for audit in reversed(self._all) if audit.outcome and audit.outcome["passed"]), None)
+
+    @cached_property
+    def _passed(self) -> dict[int, Frozen]:
+        audit = self._in_force
+        return self._candidates(audit, audit.outcome["passed"]) if audit and audit.outcome else {}
 
     def _candidates(self, audit: Audit, count: int) -> dict[int, Frozen]:
         """With their classes under today's names."""

@@ -29,7 +29,7 @@ def label_problems(setup: Setup, tasks: list[TaskRow], unknown: list[UnknownClas
     for one in unknown[:MOST_CLASSES_NAMED]:
         command = f"aicl rename {project_id} {'-- ' * one.name.startswith('-')}{shlex.quote(one.name)} NEW_NAME"
         yield (
-            f'The labelling config lacks the class "{one.name}", which is the label of {_count(one.tasks)}. Those '
+            f'The labelling config lacks the class "{one.name}", which is the label of {task_count(one.tasks)}. Those '
             "labels are exported as they were given, but are not used as examples. Add the class to the config, or if "
             f"it was renamed, give its new name in the console or with `{command}`."
         )
@@ -67,12 +67,14 @@ def label_problems(setup: Setup, tasks: list[TaskRow], unknown: list[UnknownClas
         )
 
 
-def _count(tasks: int) -> str:
+def task_count(tasks: int) -> str:
     return "1 task" if tasks == 1 else f"{tasks:,} tasks"
 
 
 def _named(tasks: list[TaskRow]) -> str:
     ids = ", ".join(str(task.id) for task in tasks[:MOST_TASKS_NAMED])
     return (
-        f"task {ids}" if len(tasks) == 1 else f"{_count(len(tasks))} ({ids}{', …' * (len(tasks) > MOST_TASKS_NAMED)})"
+        f"task {ids}"
+        if len(tasks) == 1
+        else f"{task_count(len(tasks))} ({ids}{', …' * (len(tasks) > MOST_TASKS_NAMED)})"
     )

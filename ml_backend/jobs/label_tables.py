@@ -55,7 +55,10 @@ def statement_in(cells: Cells) -> Statement:
 
 def labels_in(cells: Cells, config: LabellingConfig) -> dict[str, Label]:
     """An empty cell is "none of these" only in an export, which lists the controls that are unanswered."""
-    exported = cells.get("source", "").casefold() in (Source.EXPERT, Source.REVIEWED)
+    exported = {"task_id", "score"} <= cells.keys() and cells.get("source", "").casefold() in (
+        Source.EXPERT,
+        Source.REVIEWED,
+    )
     empty_is_none = exported and (len(config.controls) == 1 or "unanswered" in cells)
     unanswered, labels = class_names(cells.get("unanswered", "")), {}
     for column, control in zip(config.label_columns, config.controls, strict=True):

@@ -34,10 +34,10 @@ def plan_requests(services: Services, state: State, picks: list[TaskRow], starte
     share, prompt = state.setup.settings.lmm_share, consultation.order.setup
     unasked = consultation.unasked_tasks({state.row_of.get(task.id, -1) for task in picks}, share) if started else []
     report = consultation.report(len(unasked)) if started else Lmm(model=str(model))
-    if share and not report.stopped:
+    lacking = approval.why_lacking(str(model), prompt, early)
+    if share and not report.stopped and (lacking or not started):
         to_come = estimate(state, consultation, model, share)
-        lacking = approval.why_lacking(str(model), prompt, early) if unasked or to_come.checks + to_come.tasks else None
-        if lacking or not started:
+        if unasked or to_come.checks + to_come.tasks + to_come.beyond_cap:
             report.estimate, report.held, report.prompt = to_come, lacking, prompt
 
     rows = [] if report.stopped or report.held or not unasked else consultation.unasked_checks() or unasked

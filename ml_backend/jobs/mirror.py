@@ -8,7 +8,7 @@ from ml_backend.label_studio.addresses import address_key
 from ml_backend.label_studio.annotations import AnnotationReader, Source
 from ml_backend.label_studio.client import MODEL_VERSION, WITHDRAWN_VERSION, Json, seconds
 from ml_backend.label_studio.config import EVIDENCE_FIELD, field_value
-from ml_backend.label_studio.config_history import EDIT_SECONDS, ConfigHistory
+from ml_backend.label_studio.config_history import EDIT_SECONDS, ConfigHistory, last_shown_at
 from ml_backend.label_studio.panel_tag import is_quotable
 from ml_backend.lanes import Lane
 from ml_backend.services import Services, Setup
@@ -37,7 +37,9 @@ class Mirror:
         self._history.note(self._config, project.read_until or 0, now)
         read_as = self._interpretation()
         ours = self._read_tasks(project.read_until if read_as == project.read_as else None)
-        if ours.tasks < remote["task_number"] or self._interpretation() != read_as:
+        # An annotation may have shown a control to be older than was thought when others were read.
+        misread = self._interpretation() != read_as and any(task.unasked for task in tasks.rows(Scope(project.id)))
+        if ours.tasks < remote["task_number"] or misread:
             ours = self._read_tasks(None)
         if (ours.tasks, ours.annotations) != (remote["task_number"], _annotation_count(remote)):
             # The counts also differ when people have been at work since they were taken.
@@ -137,22 +139,24 @@ class Mirror:
             **vars(self._reader.verdict(task, prediction["fill_times"] or ())),
             **prediction,
         }
-        return row | _what_was_shown(row, before, seconds(task["updated_at"]))
+        # Deleting a prediction removes the only sign that some annotations were made on top of it.
+        if row["saved_at"] == before.saved_at and (before.source, row["source"]) == (Source.REVIEWED, Source.EXPERT):
+            row["source"] = before.source
+        return row | self._replacement(task, row, before)
 
-
-def _what_was_shown(row: Json, before: TaskRow, task_changed_at: float) -> Json:
-    """What only the earlier row still knows about the task's annotations."""
-    resaved, kept = row["saved_at"] > before.saved_at, {}
-    # Deleting a prediction removes the only sign that some annotations were made on top of it.
-    if row["saved_at"] == before.saved_at and (before.source, row["source"]) == (Source.REVIEWED, Source.EXPERT):
-        kept["source"] = before.source
-    replaced = before.address_key not in ("", row["address_key"]) or before.text not in ("", row["text"])
-    earlier_item = item_name(before.digest, before.text) if replaced else None
-    if row["closed"] and not resaved:
-        return kept | {"labelled_item": before.labelled_item or earlier_item}
-    if row["closed"] and earlier_item and task_changed_at > row["saved_at"] + EDIT_SECONDS:
-        return {"labelled_item": earlier_item}
-    return kept
+    def _replacement(self, task: Json, row: Json, before: TaskRow) -> Json:
+        """Whether the task's image or question is another than people were shown, and since when."""
+        earlier, replaced_at, resaved = before.labelled_item, before.replaced_at, row["saved_at"] > before.saved_at
+        if before.address_key not in ("", row["address_key"]) or before.text not in ("", row["text"]):
+            if resaved or not before.image_changed:
+                earlier = item_name(before.digest, before.text) or earlier
+            replaced_at = seconds(task["updated_at"])
+            # If a later annotation has set the task's time, all that is known is that it was after the last read.
+            if resaved and replaced_at < row["saved_at"] + EDIT_SECONDS:
+                replaced_at = (self._project.read_until or 0) + OVERLAP_SECONDS
+        if resaved and last_shown_at(max(task["annotations"], key=lambda one: one["updated_at"])) >= replaced_at:
+            earlier = row["labelled_item"]
+        return {"labelled_item": earlier, "replaced_at": replaced_at}
 
 
 def _annotation_count(project: Json) -> int:

@@ -1,5 +1,7 @@
 """Keeping a project's queue of picks."""
 
+import statistics
+
 import numpy as np
 from pydantic import BaseModel
 
@@ -13,8 +15,10 @@ TASKS_PER_EXTRA_LEAD = 10_000
 SPARES_PER_ANNOTATOR, MOST_SPARES = 20, 200
 # Label Studio keeps a task from others for a day once someone has opened it, and does not tell us which it has.
 LOCK_SECONDS = 24 * 3600
-# A pick that has been open for this long is replaced. If its label comes after all, it still counts.
-PATIENCE_SECONDS = 180
+# A pick is replaced once it has been open for this many times the usual gap between labels, within these bounds.
+# If its label comes after all, it still counts.
+PATIENCE_FACTOR, LEAST_PATIENCE, MOST_PATIENCE = 4, 180, 3600
+PACE_LABELS = 10
 
 
 class Plan(BaseModel):
@@ -53,8 +57,8 @@ def next_plan(state: State, shift: Shift, now: float) -> Plan:
     if state.snapshot is None:
         servable = {task.id for task in state.tasks if task.servable and state.active}
         return plan.model_copy(update={"tasks": [task for task in plan.tasks if task in servable]})
-    plan = _with_opened_picks(plan, state, now)
-    abandoned = {task for task, since in plan.opened.items() if now - since > PATIENCE_SECONDS}
+    plan, patience = _with_opened_picks(plan, state, now), _patience(state)
+    abandoned = {task for task, since in plan.opened.items() if now - since > patience}
     method = fingerprint(settings.selection, settings.batches, state.snapshot.encoders[0])
     newest = max(state.row_of, default=0)
     if method != plan.method or newest > plan.newest_task:
@@ -74,17 +78,25 @@ def next_plan(state: State, shift: Shift, now: float) -> Plan:
     return plan.model_copy(update={"tasks": [candidates[row] for row in queue]})
 
 
+def _patience(state: State) -> float:
+    times = sorted(task.saved_at for task in state.tasks if task.served)[-PACE_LABELS:]
+    gap = statistics.median_low(np.diff(times)) * state.annotators if len(times) > 2 else 0
+    return min(max(PATIENCE_FACTOR * gap, LEAST_PATIENCE), MOST_PATIENCE)
+
+
 def _with_opened_picks(plan: Plan, state: State, now: float) -> Plan:
     """Each label from the queue shows that the picks ahead of it are held by others, and opens the next one."""
     waiting = {task.id for task in state.tasks if task.servable}
     opened = {task: since for task, since in plan.opened.items() if task in waiting and now - since < LOCK_SECONDS}
     new = [task for task in state.tasks if task.served and task.first_annotation > plan.last_annotation]
+    # A pick that has been replaced came before all that are left.
+    places = dict.fromkeys(plan.opened, -1) | {task: place for place, task in enumerate(plan.tasks)}
     if new:
-        furthest = max(plan.tasks.index(task.id) if task.id in plan.tasks else len(plan.tasks) for task in new)
+        furthest = max(places.get(task.id, len(plan.tasks)) for task in new)
         reached = [task for task in plan.tasks[: furthest + 2] if task in waiting]
         opened = dict.fromkeys(reached[: state.annotators + 1], now) | opened
     last = max((task.first_annotation for task in new), default=plan.last_annotation)
-    in_turn = len(plan.tasks) <= state.annotators + 1 or any(task.id in plan.tasks for task in new)
+    in_turn = len(plan.tasks) <= state.annotators + 1 or any(task.id in places for task in new)
     strays = sum(task.id not in state.audits.sampled and not task.predicted for task in new)
     passed_over = 0 if in_turn else plan.passed_over + strays
     return plan.model_copy(update={"opened": opened, "last_annotation": last, "passed_over": passed_over})

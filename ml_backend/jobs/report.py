@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from statistics import fmean
 
-from ml_backend.jobs.label_problems import label_problems, unknown_classes
+from ml_backend.jobs.label_problems import label_problems, task_count, unknown_classes
 from ml_backend.jobs.state import State
 from ml_backend.label_studio.addresses import without_credentials
 from ml_backend.label_studio.annotations import Source
@@ -91,7 +91,7 @@ def _notes(services: Services, state: State) -> Iterator[str]:
         yield "This encoder cannot read class names, so pre-annotation starts with the first label."
     if ties := sum(task.agreement <= 0.5 for task in state.tasks):
         yield (
-            f"People disagree on {ties:,} tasks with no majority. They export as disputed, and are not used as "
+            f"People disagree on {task_count(ties)} with no majority. They export as disputed, and are not used as "
             "examples. To settle one, correct an annotation or mark the right one as ground truth."
         )
     for lender in setup.lenders if services.lmm and setup.settings.lmm_share else ():

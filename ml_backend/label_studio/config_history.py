@@ -54,7 +54,7 @@ class ConfigHistory(BaseModel):
             for control, added in unsure:
                 if control.read(annotation["result"]) is not None:
                     imported = annotation["updated_by"] is None and annotation["parent_prediction"] is None
-                    shown = _last_shown_at(annotation) - imported * IMPORT_SECONDS
+                    shown = last_shown_at(annotation) - imported * IMPORT_SECONDS
                     added.by = max(min(added.by, shown), added.after)
                 elif added.after and created > added.by:
                     last_submit = added.old_tabs.get(person, 0)
@@ -64,7 +64,7 @@ class ConfigHistory(BaseModel):
     def asked(self, config: LabellingConfig, annotation: Json) -> set[str]:
         """The names of the controls that were on screen when the annotation was last saved."""
         added = {control.name: self.added[_key(control)] for control in config.controls}
-        shown, saved = _last_shown_at(annotation), seconds(annotation["updated_at"])
+        shown, saved = last_shown_at(annotation), seconds(annotation["updated_at"])
         asked = {
             name
             for name, one in added.items()
@@ -76,7 +76,7 @@ class ConfigHistory(BaseModel):
         return {name for name, one in added.items() if not one.after and one.by == min(a.by for a in added.values())}
 
     def reused_since(self, annotation: Json) -> set[str]:
-        return {name for name, since in self.reused.items() if since > _last_shown_at(annotation)}
+        return {name for name, since in self.reused.items() if since > last_shown_at(annotation)}
 
     @property
     def affects_all_tasks(self) -> object:
@@ -93,7 +93,7 @@ def was_edited(annotation: Json) -> bool:
     return seconds(annotation["updated_at"]) - seconds(annotation["created_at"]) > EDIT_SECONDS
 
 
-def _last_shown_at(annotation: Json) -> float:
+def last_shown_at(annotation: Json) -> float:
     return seconds(annotation["updated_at"]) if was_edited(annotation) else opened_at(annotation)
 
 

@@ -49,7 +49,7 @@ class Projects(Table):
     def distrust_connections(self) -> None:
         """Have each connection checked before it is next used."""
         with self._transaction() as session:
-            session.execute(update(Project).values(connection_checked_at=0, setup_at=0))
+            session.execute(update(Project).values(connection_checked_at=0))
 
     def lmm_queue(self, project_id: int) -> Json | None:
         with self._transaction() as session:

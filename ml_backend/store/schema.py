@@ -146,7 +146,8 @@ class Task(Base):
     saved_at: Mapped[float]
     served: Mapped[bool]
     labelled_item: Mapped[str | None]
-    """What the labels were given for, if the image or the question has been replaced since."""
+    """What was shown to those who labelled or opened it, if the image or the question has been replaced since."""
+    replaced_at: Mapped[float]
     annotation_count: Mapped[int]
 
     prediction_count: Mapped[int]

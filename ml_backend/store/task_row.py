@@ -35,6 +35,7 @@ class TaskRow(NamedTuple):
     saved_at: float = 0
     served: bool = False
     labelled_item: str | None = None
+    replaced_at: float = 0
     annotation_count: int = 0
     prediction_count: int = 0
     prediction_id: int | None = None
@@ -66,7 +67,9 @@ class TaskRow(NamedTuple):
     @property
     def image_changed(self) -> bool:
         """Whether its annotations were made for another image or question than it has now."""
-        return self.labelled_item is not None and self.labelled_item != item_name(self.digest, self.text)
+        return (
+            self.closed and self.labelled_item is not None and self.labelled_item != item_name(self.digest, self.text)
+        )
 
     @property
     def is_example(self) -> bool:

@@ -89,7 +89,8 @@ def _panel(services: Services, setup: Setup, candidates: list[TaskRow]) -> Panel
     examples = [
         rows[i] for i in evidence.examples if i in rows and rows[i].is_example and rows[i].project_id in lending
     ]
-    settled = all(now - other.predicted_at >= LOADING_SECONDS for other in tasks)
+    # A count of 0 marks a write that is under way.
+    settled = all(other.prediction_count and now - other.predicted_at >= LOADING_SECONDS for other in tasks)
     return Panel(
         suggested=spelled(task.predicted) if settled else None,
         score=task.confidence,

@@ -24,8 +24,7 @@ def next_task(page, button):
 def panel_of(page):
     """Once it has asked the backend what to show."""
     frame = eventually(lambda: page.wait_for_timeout(50) or page.frame(url=re.compile("/evidence/")), 30)
-    frame.wait_for_function("performance.getEntriesByType('resource').some(({name}) => name.endsWith('/content'))")
-    page.wait_for_timeout(100)
+    expect(frame.locator("main")).to_have_attribute("aria-busy", "false")
     return frame.locator("main")
 
 

@@ -82,26 +82,34 @@ class Labelling(RuleBasedStateMachine):
         among = list(among or self.tasks)
         return among[number % len(among)]
 
+    def files(self):
+        return {task: record.file for task, record in self.tasks.items()}
+
     def annotated(self):
         return [task for task, record in self.tasks.items() if record.annotations]
 
     @rule(person=people)
     def open_a_task(self, person):
-        """The person's tab keeps the config that it has now, until the task is submitted."""
+        """The person's tab keeps the config and the image that it has now, until the task is submitted."""
         if (
             person not in self.screens
             and self.people[person].http.get(f"/api/projects/{self.project.id}/next").is_success
         ):
             # Taking a while to load the page also parts this task from the one before.
             self.world.sleep(4)
-            self.screens[person] = self.project.open(self.people[person]), list(self.classes), self.has_flaws
+            self.screens[person] = (
+                self.project.open(self.people[person]),
+                list(self.classes),
+                self.has_flaws,
+                self.files(),
+            )
 
     @rule(person=people, number=numbers, blurred=st.booleans(), untick_first=st.booleans())
     def label(self, person, number, blurred, untick_first):
         self.open_a_task(person)
         if person not in self.screens:
             return
-        screen, classes, has_flaws = self.screens.pop(person)
+        screen, classes, has_flaws, files = self.screens.pop(person)
         if untick_first:
             screen.untick()
         screen.tick(label := self.some(number, classes))
@@ -109,6 +117,7 @@ class Labelling(RuleBasedStateMachine):
             screen.tick(["blurred"] * blurred, "flaws")
         source, flaws = "reviewed" if screen.ticked else "expert", "blurred" * blurred if has_flaws else None
         self.saved(screen.task, Said(screen.submit(2)["id"], label, flaws, source))
+        self.tasks[screen.task].image_changed = files[screen.task] != self.tasks[screen.task].file
 
     def saved(self, task, said):
         self.tasks[task].annotations.append(said)
@@ -179,9 +188,7 @@ class Labelling(RuleBasedStateMachine):
 
     @rule(number=numbers)
     def replace_an_image(self, number):
-        # Label Studio records nothing that would tell which image a tab has.
-        held = {screen.task for screen, *_ in self.screens.values()}
-        record = self.tasks[task := self.some(number, self.tasks.keys() - held)]
+        record = self.tasks[task := self.some(number)]
         record.file, record.image_changed = self.new_file(), bool(record.annotations)
         self.project.user("PATCH", f"/api/tasks/{task}", {"data": {"image": self.address(record.file)}})
 

@@ -284,3 +284,17 @@ def test_an_annotation_that_left_no_trace_is_found_by_the_counts(world, aicl, sh
     project.submit(task)
     world.label_studio.tasks[task]["updated_at"] = before
     assert aicl.exported(project)[task]["source"] == "expert"
+
+
+@pytest.mark.parametrize("noticed_first", [False, True])
+@pytest.mark.parametrize("opened_first", [False, True])
+def test_a_label_is_for_the_image_that_was_on_screen(aicl, manager, shapes, noticed_first, opened_first):
+    project, _, [task, *_] = shapes
+    screen = project.open(task_id=task)
+    aicl.wait(project)
+    manager("PATCH", f"/api/tasks/{task}", {"data": {"image": inline(drawing(99, square=True))}})
+    if noticed_first:
+        aicl.wait(project)
+    (screen if opened_first else project.open(task_id=task)).tick("disc").submit(0.5)
+    aicl.wait(project)
+    assert aicl.records(project)[task]["image_changed"] == opened_first

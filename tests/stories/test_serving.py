@@ -171,3 +171,15 @@ def test_tasks_that_an_audit_releases_follow_the_labels_given_meanwhile(aicl, ma
     aicl("certify", project.id, "--cancel")
     aicl.wait(project)
     assert {row["label"] for row in aicl.exported(project).values()} == {"disc"}
+
+
+def test_a_slow_expert_neither_passes_the_budget_nor_is_taken_for_a_fault(aicl, manager):
+    project = started(aicl, manager, 30, 6)
+    for _ in range(6):
+        screen = project.open()
+        manager.pause(300)
+        aicl.wait(project)
+        screen.tick(project.truth[screen.task]).submit()
+        assert len(project.submitted) < 6 or project.open().ticked
+        assert aicl.wait(project)["disorder"] is None
+    assert aicl.wait(project)["labelling"]["labelled"] == 6

@@ -14,11 +14,13 @@ function figure({ task, label, question, thumbnail }) {
 
 async function draw() {
   const { hash } = location, [address, question] = hash.slice(1).split(FIELD_SEPARATOR);
-  $("main").hidden = true;
+  Object.assign($("main"), { hidden: true, ariaBusy: true });
   const body = JSON.stringify({ address, question: question && decoded(question) });
   const reply = await fetch("content", { method: "POST", headers: { "Content-Type": "application/json" }, body });
   const panel = reply.ok && await reply.json();
-  if (!panel || hash !== location.hash) return;
+  if (hash !== location.hash) return;
+  $("main").ariaBusy = false;
+  if (!panel) return;
 
   $("#suggestion b").textContent = panel.suggested;
   $("#suggestion span").textContent = `${Math.round(100 * panel.score)}%`;

@@ -31,7 +31,7 @@ def store(location):
 def add_tasks(store, project_id, digests, text=""):
     blank = {"domain": "", "wave": 0, "prediction_count": 0, **vars(Verdict())}
     blank |= {"address_key": "", "quotable": True, "has_old_panel": False}
-    blank |= {"annotation_count": 0, "queued": False, "predicted_at": 0}
+    blank |= {"annotation_count": 0, "queued": False, "predicted_at": 0, "replaced_at": 0}
     store.tasks.mirror(project_id, [{"id": task, "address": f"{task}.png", "text": text, **blank} for task in digests])
     store.tasks.record_fetches(Fetch(task, digests[task.id]) for task in store.tasks.whole(list(digests)).values())
 

@@ -17,6 +17,7 @@ TASK_COLUMNS: dict[str, tuple[sa.types.TypeEngine, str | None]] = {  # type: ign
     "agreement": (sa.Double(), "1"),
     "saved_at": (sa.Double(), "0"),
     "labelled_item": (sa.Text(), None),
+    "replaced_at": (sa.Double(), "0"),
     "annotation_count": (INTEGER, "0"),
     "queued": (sa.Boolean(), "false"),
     "fill_times": (sa.JSON(), None),
