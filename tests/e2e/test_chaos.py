@@ -21,6 +21,7 @@ from tests.support.users import Aicl, Project, User, choice, eventually
 TASKS, LATER_TASKS, PRICE = 110, 10, (1500 * 0.30 + 40 * 2.50) / 1e6
 # In labels.
 LONGEST_OUTAGE = 40
+OURS = ("aicl", "aicl-withdrawn")
 
 
 class World:
@@ -155,7 +156,7 @@ def test_no_fault_harms_an_annotator_a_label_or_a_cap(world, project, seed):
     kept = {annotation["id"]: annotation["result"] for task in tasks.values() for annotation in task["annotations"]}
     assert kept == {annotation["id"]: annotation["result"] for annotation in submitted}
     predictions = world.manager("GET", f"/api/predictions?project={project.id}")
-    others = sorted((p["id"], p["result"], p["updated_at"]) for p in predictions if p["model_version"] != "aicl")
+    others = sorted((p["id"], p["result"], p["updated_at"]) for p in predictions if p["model_version"] not in OURS)
     assert others == [(p["id"], p["result"], p["updated_at"]) for p in theirs]
     assert project.accuracy(project.submitted) > 0.9
     exported = aicl.exported(project)
