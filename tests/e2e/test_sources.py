@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from ml_backend.label_studio.addresses import address_key
 from tests.support.pictures import dicom, saved
 from tests.support.programs import another_label_studio, s3
 from tests.support.server import http_server, passed_on
@@ -87,6 +88,10 @@ def test_a_real_s3_server_through_label_studio(aicl, manager, digits, tmp_path):
         for project in (proxied, presigned):
             aicl("connect", project.id)
         assert aicl.wait(proxied)["embedding"]["done"] == 2
+        # The evidence panel is told the address that the editor is given.
+        served = proxied.next()
+        stored = proxied.tasks()[served["id"]]["data"]["image"]
+        assert (served["data"]["image"] != stored, address_key(served["data"]["image"])) == (True, address_key(stored))
         assert [f"add {host} to AICL_IMAGE_HOSTS" in cause for cause in causes(aicl.wait(presigned)).values()] == [
             True
         ] * 2

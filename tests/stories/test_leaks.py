@@ -24,6 +24,7 @@ def test_a_lenders_images_go_to_the_lmm_only_while_it_allows_that(world, manager
 
     with world.aicl(**with_gemini).serving() as aicl:
         aicl("connect", lender.id, "--budget", 8, "--lmm-share", int(disconnected))
+        aicl.wait(lender)
         aicl("connect", borrower.id, "--budget", 4, "--borrow-from", lender.id, "--lmm-share", 0, "--neighbours", 8)
         if disconnected:
             aicl("disconnect", lender.id)

@@ -49,6 +49,7 @@ def test_a_new_description_waits_and_the_paid_answers_go_on_counting(aicl, proje
 def test_preannotating_early_waits(aicl, project, fake_lmm):
     aicl("connect", project.id, "--budget", 6)
     aicl("preannotate", project.id)
+    assert fake_lmm.seen == []
     sent_only_once_approved(aicl, project, fake_lmm, "before the budget is spent")
 
 
