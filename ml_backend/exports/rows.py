@@ -114,12 +114,9 @@ class Export:
         # Oldest first, since the latest decides a tie.
         opinions = self._reader.opinions(remote, task.fill_times or ())
         for opinion in sorted(opinions, key=lambda opinion: opinion.annotation["updated_at"]):
-            known = {"image_changed": task.image_changed}
-            statement = opinion.statement.model_copy(
-                update=known | ({"source": Source.REVIEWED} if task.source == Source.REVIEWED else {})
-            )
+            source = Source.REVIEWED if task.source == Source.REVIEWED else opinion.statement.source
+            statement = opinion.statement.model_copy(update={"source": source, "image_changed": task.image_changed})
+            kept = {name: opinion.annotation[name] for name in ("ground_truth", "lead_time")}
             result = stated_result(self._setup.config, opinion.labels, statement, opinion.annotation["result"])
-            annotations.append(
-                {"result": result, **{name: opinion.annotation[name] for name in ("ground_truth", "lead_time")}}
-            )
+            annotations.append({"result": result, **kept})
         return annotations

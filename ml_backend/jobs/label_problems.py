@@ -30,8 +30,8 @@ def label_problems(setup: Setup, tasks: list[TaskRow], unknown: list[UnknownClas
         command = f"aicl rename {project_id} {'-- ' * one.name.startswith('-')}{shlex.quote(one.name)} NEW_NAME"
         yield (
             f'The labelling config lacks the class "{one.name}", which is the label of {task_count(one.tasks)}. Those '
-            "labels are exported as they were given, but are not used as examples. Add the class to the config, or if "
-            f"it was renamed, give its new name in the console or with `{command}`."
+            "labels are exported as they were given, but similar images get no suggestion. Add the class to the "
+            f"config, or if it was renamed, give its new name in the console or with `{command}`."
         )
     if len(unknown) > MOST_CLASSES_NAMED:
         yield f"The labelling config lacks {len(unknown) - MOST_CLASSES_NAMED:,} more classes that people have used."

@@ -2,6 +2,7 @@
 
 import io
 import json
+import unicodedata
 from collections.abc import Iterator
 
 from aicl.errors import AiclError
@@ -107,8 +108,12 @@ def _class(name: str, control: Control) -> str | None:
     """By its value, in any letter case, or else by its alias or by the name that it had before."""
     if name in control.stored:
         return name
-    wanted = name.casefold().split()
-    by_value = [value for value in control.stored if value.casefold().split() == wanted]
-    by_alias = [value for value, path in control.stored.items() if path[-1].casefold().split() == wanted]
+    wanted = _words(name)
+    by_value = [value for value in control.stored if _words(value) == wanted]
+    by_alias = [value for value, path in control.stored.items() if _words(path[-1]) == wanted]
     matches = by_value or by_alias or [value for value in control.renamed((name,)) if value in control.stored]
     return matches[0] if len(matches) == 1 else None
+
+
+def _words(name: str) -> list[str]:
+    return unicodedata.normalize("NFKC", name).casefold().split()

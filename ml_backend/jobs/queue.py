@@ -62,6 +62,8 @@ class Forecast:
     model_version: str = ""
     frozen: Mapping[int, Frozen] = field(default_factory=dict)
     lowest_certified: float | None = None
+    embedding: bool = False
+    """Predictions are missing only for now, so those that fit their images stay."""
 
     def is_stale(self, task: TaskRow) -> bool:
         """Whether its prediction was made for another image or basis. A new address may yet give the same image."""
@@ -131,6 +133,8 @@ def _wanted(task: TaskRow, forecast: Forecast, fill: bool, is_spare: bool) -> Wr
         return Write(task, task.predicted, None, task.queued) if has_score else None
     if (fill or task.predicted) and (write := forecast.write_for(task)):
         return write
+    if task.is_preannotated and forecast.embedding:
+        return None
     if is_spare:
         return Write(task, {}, SPARE_SCORE)
     return None if task.prediction_id is None else Write(task, {}, None, queued=False)

@@ -52,20 +52,14 @@ class Reconciliation:
         tasks = store.tasks.rows(Scope(self._project.id))
         queued = any(task.queued for task in tasks)
         taken_over = take_over_order(services, self._project, self._remote) if queued else None
-        shows_panel = (
-            state.setup.config.shows_evidence and (taken_over or self._remote)["model_version"] == MODEL_VERSION
-        )
-        answers = lmm.consultation.answers if lmm.consultation else {}
-        store.evidence.replace(self._project.id, evidence_for(state, tasks, answers) if shows_panel else [])
+        self._store_evidence(tasks, taken_over or self._remote, lmm.consultation)
         cleaning = list(map(Step, old_panel_removals(services, tasks)))
         old_panels = len(cleaning) if outdated else self._take_in_turn(cleaning)
 
         status = describe(services, state, self._remote, tasks)
         status.labelling.queued, status.shifted, status.lmm = len(picks), len(shift.strangers), lmm.report
-        status.preannotation.started, status.preannotation.covers_all = (
-            everything or status.preannotation.done > 0,
-            everything,
-        )
+        status.preannotation.started = everything or status.preannotation.done > 0
+        status.preannotation.covers_all = everything
         status.preannotation.outdated, status.old_panels = outdated, old_panels
         status.notes += filter(None, [panel_trouble])
         order = taken_over or (self._remote if self._project.order_set else None)
@@ -101,7 +95,7 @@ class Reconciliation:
         predictions = self._predictions(consultation) if wanted and state.snapshot else None
         forecast, viewable = self._forecast(predictions), [task for task in others if task.id not in state.unseen]
         count = spares_for(state) if filling and predictions else self._room_for_blanks(picks)
-        spares = choose_spares(viewable, state.row_of, count)
+        spares = choose_spares(viewable, forecast.row_of, count)
         to_fill = state.row_of if everything else spares if filling else ()
         if not predictions:
             return self._take_in_turn(list(self._publisher.steps(other_writes(others, forecast, (), spares))))
@@ -110,7 +104,8 @@ class Reconciliation:
         answered = (
             t.id for row in (consultation.answers if consultation else ()) for t in state.open_tasks.get(row, ())
         )
-        now, later = sweep.divide(others, {*answered, *(task.id for task in others if forecast.is_stale(task))})
+        stale = (task.id for task in others if forecast.is_stale(task))
+        now, later = sweep.divide(others, {*answered, *stale, *state.like_unusable_labels})
         urgent = other_writes(now, forecast, to_fill, spares)
         swept = other_writes(later, forecast, to_fill, spares)
         swept = sorted((write for write in swept if write.changes_label_studio), key=lambda write: write.task.id)
@@ -118,6 +113,12 @@ class Reconciliation:
         unwritten = swept[max(len(swept) - left, 0) :]
         self._store.projects.update(self._project.id, sweep=sweep.after(unwritten).model_dump())
         return left
+
+    def _store_evidence(self, tasks: list[TaskRow], remote: Json, consultation: Consultation | None) -> None:
+        """Where the editor does not show our predictions, the panel must not either."""
+        shown = self._state.setup.config.shows_evidence and remote["model_version"] == MODEL_VERSION
+        answers = consultation.answers if consultation else {}
+        self._store.evidence.replace(self._project.id, evidence_for(self._state, tasks, answers) if shown else [])
 
     def _others(self, picks: list[TaskRow]) -> list[TaskRow]:
         """The tasks that are not for experts, after the writes so far."""
@@ -137,7 +138,12 @@ class Reconciliation:
         model_version = state.snapshot.model_version if state.snapshot else state.setup.model_version
         asked = [(question.name, question.classes) for question in (predictions.options if predictions else ())]
         basis = fingerprint(asked, model_version, audits.stage, audits.lowest_certified)
-        return Forecast(state.row_of, predictions, basis, model_version, audits.frozen, audits.lowest_certified)
+        row_of = state.row_of
+        if withheld := state.like_unusable_labels:
+            row_of = {task_id: row for task_id, row in row_of.items() if task_id not in withheld}
+        return Forecast(
+            row_of, predictions, basis, model_version, audits.frozen, audits.lowest_certified, state.embedding
+        )
 
     def _take_all(self, writes: Sequence[Write]) -> None:
         for step in self._publisher.steps(writes):

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
+
 from aicl.questions import Label, Question
 from aicl.vote import Vote
 from aicl.zero_shot import class_captions, zero_shot
@@ -92,6 +94,22 @@ class State:
         """The tasks that an expert would find blank, since browsers do not show their format."""
         shown = viewable(self.tasks)
         return {task.id for task in self.tasks if not task.showable} if len(shown) < len(self.tasks) else set()
+
+    @cached_property
+    def like_unusable_labels(self) -> set[int]:
+        """The tasks that are nearer to one whose class the config lacks than to any example."""
+        config = self.setup.config
+        unusable = [
+            self.row_of[task.id]
+            for task in self.tasks
+            if task.is_example and task.id in self.row_of and config.allowed(task.labels) != task.labels
+        ]
+        usable = sorted(self.examples.keys() - set(unusable))
+        if not (unusable and usable and self.snapshot):
+            return set()
+        pool, rows = self.snapshot.pool, np.arange(len(self.snapshot.pool))
+        nearer = pool.resemblance(rows, np.array(unusable)) > pool.resemblance(rows, np.array(usable))
+        return {task.id for task in self.tasks if task.id in self.row_of and nearer[self.row_of[task.id]]}
 
     @cached_property
     def unsettled_tasks(self) -> dict[int, list[TaskRow]]:

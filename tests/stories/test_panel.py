@@ -66,7 +66,7 @@ def test_the_panel_agrees_with_the_ticks_and_the_examples_or_is_absent(aicl, man
 
 
 def test_only_the_projects_token_opens_it_and_only_while_connected(aicl, manager, shapes):
-    project, labelled, [task, *_] = shapes
+    project, _, [task, *_] = shapes
     url, other = panel_url(project), Project(manager, CONFIG)
     aicl("connect", other.id)
     aicl.wait(other)

@@ -37,6 +37,7 @@ def test_a_renamed_class_is_kept_reported_and_mapped_in_one_step(aicl, shapes):
     project.configure(SHAPES.replace('"disc"', '"circle"'))
     status = aicl.wait(project)
     assert said(aicl.exported(project), discs) == [("disc", "expert")] * 3
+    assert said(aicl.exported(project), others) == [("", "none"), ("square", "model")] * 7
     assert status["unknown_classes"] == [{"control": "label", "name": "disc", "tasks": 3}]
     assert f"aicl rename {project.id} disc NEW_NAME" in aicl.words("status", project.id)
     assert (status["labelling"]["labelled"], status["labelling"]["queued"]) == (6, 0)

@@ -142,9 +142,7 @@ def test_the_uncertified_are_served_first_and_there_is_one_count(aicl, certified
 
 def test_a_certificate_keeps_its_model_version_and_follows_a_rename_but_not_a_new_control(world, aicl, certified):
     project, tasks = certified
-    with world.aicl(
-        AICL_ENCODERS="later=clip+timm:other".replace("clip", "open_clip:a/b"), AICL_URL="http://later.test"
-    ).serving() as later:
+    with world.aicl(AICL_ENCODERS="later=open_clip:a/b", AICL_URL="http://later.test").serving() as later:
         aicl.stalled_lanes.update(["sync", "embed"])
         project.configure(config_of(label=["square", "circle"]))
         later("connect", project.id)
@@ -183,3 +181,13 @@ def test_a_slow_expert_neither_passes_the_budget_nor_is_taken_for_a_fault(aicl, 
         assert len(project.submitted) < 6 or project.open().ticked
         assert aicl.wait(project)["disorder"] is None
     assert aicl.wait(project)["labelling"]["labelled"] == 6
+
+
+def test_preannotations_stay_while_a_restarted_backend_embeds_with_another_encoder(world, manager):
+    with world.aicl().serving() as aicl:
+        project = started(aicl, manager, 12, 4, labelled=4)
+    before = project.predictions()
+    with world.aicl(AICL_ENCODERS="other=timm:other").serving() as aicl:
+        aicl.stalled_lanes.add("embed")
+        assert len(aicl.records(project, "--source", "model")) == 8
+    assert project.predictions() == before
