@@ -22,6 +22,7 @@ from aicl.encoders.presets import EncoderSpec
 from aicl.questions import Floats
 from ml_backend.bench import Figures
 from ml_backend.bench.rig import Rig, Wait
+from ml_backend.jobs.mirror import OVERLAP_SECONDS
 from ml_backend.label_studio.client import Json
 from ml_backend.lanes import Lane
 from ml_backend.store.counters import Total
@@ -73,6 +74,9 @@ class LargeProject:
             rig.label_next(project, _truth)
             *_, _settled = backend.settle(project)
         figures["one_review_rewrites"] = self._store.counters.read(Total.STAGE_ITEMS)["preannotation"] - written
+        # The next look still reads the tasks that have just been written.
+        time.sleep(OVERLAP_SECONDS)
+        backend.catch_up(project)
         figures["idle_look_label_studio_cpu_seconds"] = self._server_seconds(lambda: backend.catch_up(project))
 
         with rig.stage("export", figures), backend.stream("GET", f"/{project}/export/csv") as reply:

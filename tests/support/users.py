@@ -14,9 +14,12 @@ from pathlib import Path
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
+from aicl.errors import AiclError
 from aicl.selection import LEAST_LEAD
 from label_config import template
+from ml_backend.client import Backend
 from ml_backend.demo.processes import free_port, running
+from ml_backend.environment import Environment
 from ml_backend.label_studio.client import LabelStudio
 
 AICL = str(Path(sys.executable).with_name("aicl"))
@@ -250,7 +253,15 @@ class Aicl:
         return json.loads(self(*arguments, "--json"))
 
     def wait(self, project):
-        return self.json("wait", project.id)
+        """As `aicl wait --json`, without the half second that a new process takes."""
+        variables = {
+            name: value for name, value in self.env.items() if name in ("AICL_HOME", "AICL_URL", "AICL_SECRET")
+        }
+        try:
+            *_, status = Backend(Environment(**variables)).settle(project.id)
+        except AiclError as error:
+            raise AssertionError(f"{error}\n{self.log[-3000:]}") from None
+        return status.model_dump(mode="json")
 
     def exported(self, project):
         return {int(row["task_id"]): row for row in csv.DictReader(io.StringIO(self("export", project.id)))}

@@ -29,6 +29,12 @@ def route(method, pattern):
     return add
 
 
+def file_name(part):
+    """Browsers and httpx send a file's name as UTF-8, which the email parser takes for ASCII."""
+    raw = dict(part.raw_items())["Content-Disposition"].encode(errors="surrogateescape").decode()
+    return re.search(r'filename="(.*)"', raw)[1]
+
+
 class Table(dict):
     def __init__(self):
         self._ids = count(1)
@@ -162,7 +168,7 @@ class InMemoryLabelStudio:
     def _uploads(self, request, project_id):
         form = message_from_bytes(f"Content-Type: {request.headers['Content-Type']}\n\n".encode() + request.read())
         for part in form.get_payload():
-            name = re.sub(r"[^-\w.]", "", part.get_filename().replace(" ", "_"))
+            name = re.sub(r"[^-\w.]", "", file_name(part).replace(" ", "_"))
             path = f"/data/upload/{project_id}/{len(self.files):08x}-{name}"
             self.files[path] = part.get_payload(decode=True)
             yield {"image": quote(path)}

@@ -155,6 +155,9 @@ class InMemoryAicl(Aicl):
                 self._worker.lead(Lane(due[0].lane), self.store.jobs.claim(due[0], self.services.worker))
         raise AssertionError("the jobs never come to rest")
 
+    def wait(self, project):
+        return self.json("wait", project.id)
+
     def run(self, *arguments):
         polls, output, errors = iter(range(MOST_POLLS)), TextIOWrapper(BytesIO(), "utf-8"), StringIO()
 

@@ -3,11 +3,14 @@
 import json
 
 import pyarrow.parquet
+import pytest
 
 from tests.support.users import Project
 
 
-def test_labels_in_and_out(aicl, manager, project, digits, tmp_path):
+@pytest.mark.slow
+def test_labels_in_and_out(aicl, manager, project, digits, tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("files")
     names = ["scan (1) é.png", *(f"{number}.png" for number in range(1, 30))]
     manager(
         "POST",
@@ -57,7 +60,7 @@ def test_labels_in_and_out(aicl, manager, project, digits, tmp_path):
     assert [(exported[task]["site"], exported[task]["label"]) for task in twins] == [("a", None), ("b", "3")]
     assert {(row["source"], row["model_version"]) for row in exported.values()} == {
         ("expert", None),
-        ("model", "aicl/clip-dino/0"),
+        ("model", "aicl/clip/0"),
         ("none", None),
     }
     assert aicl.json("load", project.id, tmp_path / "out.csv")["already_there"] == 13
