@@ -1,10 +1,9 @@
 """This backend's entry in a project's Settings > Model."""
 
-import hmac
 import threading
 
 from aicl.errors import AiclError
-from ml_backend.environment import USER_NAME
+from ml_backend.environment import USER_NAME, signature
 from ml_backend.label_studio.client import (
     BACKEND_TITLE,
     MODEL_VERSION,
@@ -34,7 +33,7 @@ _CHANGING_SETTINGS = threading.Lock()
 
 def webhook_token(secret: str, project_id: int) -> str:
     """Every Label Studio user can read a webhook's headers, so this token can only send one project's events."""
-    return f"{project_id}.{hmac.new(secret.encode(), b'webhook %d' % project_id, 'sha256').hexdigest()}"
+    return f"{project_id}.{signature(secret, f'webhook {project_id}')}"
 
 
 def webhook_settings(secret: str, project_id: int) -> Json:
@@ -179,8 +178,10 @@ def _save(services: Services, remote: Json, entry: Json, changes: Json) -> tuple
     for old, new in (changes.get("renames") or {}).items():
         if new:
             _check_rename(config, old, new)
-    for lender in settings.borrow_from if "borrow_from" in changes else ():
-        if not services.can_lend(lender, services.label_studio.organization()):
+    lenders = settings.borrow_from if "borrow_from" in changes else []
+    organization = services.label_studio.organization() if lenders else None
+    for lender in lenders:
+        if not services.can_lend(lender, organization):
             raise AiclError(f"Project {lender} of this Label Studio is not connected. Run `aicl connect {lender}`.")
     backend = {
         "project": remote["id"],

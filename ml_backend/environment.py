@@ -155,9 +155,6 @@ class Environment(BaseSettings):
             return self.given_secret.get_secret_value()
         return kept_secret(self.data_folder / "secret")
 
-    def signature(self, text: str) -> str:
-        return hmac.new(self.secret.encode(), text.encode(), "sha256").hexdigest()
-
     def redact(self, text: str) -> str:
         """For words that are not our own, such as a library's exception or a server's reply."""
         urls = [url.get_secret_value() for url in (self.database_url, self.redis_url) if url]
@@ -168,6 +165,10 @@ class Environment(BaseSettings):
             if len(secret) >= SHORTEST_REDACTED:
                 text = text.replace(secret, "[secret]")
         return text
+
+
+def signature(secret: str, text: str) -> str:
+    return hmac.new(secret.encode(), text.encode(), "sha256").hexdigest()
 
 
 def kept_secret(path: Path) -> str:

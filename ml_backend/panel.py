@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from urllib.parse import urlsplit
 
-from ml_backend.environment import Environment
+from ml_backend.environment import Environment, signature
 from ml_backend.label_studio.client import Json, LabelStudioError
 from ml_backend.label_studio.config import EVIDENCE_FIELD
 from ml_backend.label_studio.panel_tag import is_quotable, with_panel, without_panel
@@ -19,7 +19,7 @@ MAX_QUESTION_LENGTH = 1000
 
 def panel_token(environment: Environment, project: Project) -> str:
     """Every Label Studio user can read the config, so this opens only the panels of tasks whose address one knows."""
-    return environment.signature(f"panel {project.id} {project.created}")[:32]
+    return signature(environment.secret, f"panel {project.id} {project.created}")[:32]
 
 
 def show_panel(services: Services, setup: Setup, tasks: Sequence[TaskRow], remote: Json) -> str | None:

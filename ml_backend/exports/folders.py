@@ -37,9 +37,8 @@ def write_class_folders(downloader: Downloader, rows: Iterable[Row], config: Lab
             for row, (content, name) in zip(batch, downloads.map(fetch, batch), strict=True):
                 for question in (question for question in config.questions if question.name in row.labels):
                     above = f"{_folder(question.name, ())}/" if len(config.questions) > 1 else ""
-                    for folder in [folders(chosen, question.classes) for chosen in row.labels[question.name]] or [
-                        NONE_OF_THESE
-                    ]:
+                    chosen = [folders(one, question.classes) for one in row.labels[question.name]]
+                    for folder in chosen or [NONE_OF_THESE]:
                         archive.writestr(f"{_doubt(row)}{above}{folder}/{name}", content)
 
 

@@ -4,9 +4,10 @@ from collections import defaultdict
 
 from aicl.tables import DOMAIN_FIELDS
 from ml_backend.fingerprint import fingerprint
+from ml_backend.jobs.queue import Stamp
 from ml_backend.label_studio.addresses import address_key
 from ml_backend.label_studio.annotations import AnnotationReader, Source
-from ml_backend.label_studio.client import MODEL_VERSION, WITHDRAWN_VERSION, Json, seconds
+from ml_backend.label_studio.client import MODEL_VERSION, OUR_VERSIONS, Json, seconds
 from ml_backend.label_studio.config import EVIDENCE_FIELD, field_value
 from ml_backend.label_studio.config_history import EDIT_SECONDS, ConfigHistory, last_shown_at
 from ml_backend.label_studio.panel_tag import is_quotable
@@ -19,7 +20,6 @@ from ml_backend.store.tasks import Counts, Scope
 OVERLAP_SECONDS = 3
 MAX_TEXT_LENGTH = 2000
 SUPERSEDED_VERSION = f"{MODEL_VERSION}-duplicate"
-STAMP_COLUMNS = ("predicted_item", "predicted_basis", "predicted_by", "uncapped_score")
 
 
 class Mirror:
@@ -72,8 +72,7 @@ class Mirror:
 
     def prediction_columns(self, before: TaskRow, predictions: list[Json]) -> Json:
         """What a task's row says of its predictions, given what it said before."""
-        versions = (MODEL_VERSION, WITHDRAWN_VERSION)
-        ours = sorted((p for p in predictions if p["model_version"] in versions), key=lambda p: p["id"])
+        ours = sorted((p for p in predictions if p["model_version"] in OUR_VERSIONS), key=lambda p: p["id"])
         # A write that was cut off may have landed after all. A browser may hold either copy, so neither is deleted.
         for duplicate in ours[1:]:
             self._label_studio.change_prediction(duplicate["id"], {"model_version": SUPERSEDED_VERSION})
@@ -82,10 +81,10 @@ class Mirror:
         # A result for a control that has gone reads as empty, and must be rewritten all the same.
         if kept["result"] and not predicted:
             predicted = {"": ()}
-        changed_at = before.predicted_at
-        if predicted != before.predicted or bool(predicted) != len(fill_times) % 2:
+        changed_at, filled_or_emptied = before.predicted_at, bool(predicted) != len(fill_times) % 2
+        if predicted != before.predicted or filled_or_emptied:
             changed_at = seconds(kept["updated_at"]) if ours else self._their_time()
-        if bool(predicted) != len(fill_times) % 2:
+        if filled_or_emptied:
             fill_times = [*fill_times, changed_at]
         unchanged = (predicted, kept["score"]) == (before.predicted, before.score)
         return {
@@ -96,7 +95,7 @@ class Mirror:
             "score": kept["score"],
             "fill_times": fill_times or None,
             "predicted_at": changed_at,
-            **{name: getattr(before, name) if unchanged else None for name in STAMP_COLUMNS},
+            **{name: getattr(before, name) if unchanged else None for name in Stamp._fields},
         }
 
     def _their_time(self) -> float:

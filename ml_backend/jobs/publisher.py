@@ -55,10 +55,8 @@ class Publisher:
         yield from (Step(partial(self._change, write)) for write in writes if write.task.prediction_id is not None)
 
     def _import(self, writes: Sequence[Write]) -> None:
-        project_id, until = (
-            self._setup.project.id,
-            self._store.clock() + IMPORT_SECONDS + IMPORT_SECONDS_PER_TASK * len(writes),
-        )
+        project_id = self._setup.project.id
+        until = self._store.clock() + IMPORT_SECONDS + IMPORT_SECONDS_PER_TASK * len(writes)
         self._store.projects.update(project_id, pending_import={"task": writes[-1].task.id, "until": until})
         try:
             self._label_studio.import_predictions(project_id, [self._prediction(write) for write in writes])

@@ -74,16 +74,11 @@ class Forecast:
         """None if there is nothing to suggest."""
         model_version, row = self.model_version, self.row_of.get(task.id)
         if was := self.frozen.get(task.id):
-            labels, chance, model_version = (
-                was.labels,
-                was.score,
-                was.model_version or task.predicted_by or model_version,
-            )
+            labels, chance = was.labels, was.score
+            model_version = was.model_version or task.predicted_by or model_version
         elif self.predictions and row is not None:
-            labels, chance = (
-                self.predictions.labels(row),
-                round(max(float(self.predictions.scores[row]), LOWEST_SCORE), 4),
-            )
+            labels = self.predictions.labels(row)
+            chance = round(max(float(self.predictions.scores[row]), LOWEST_SCORE), 4)
             if labels == task.predicted and task.score and abs(chance - task.confidence) <= SCORE_TOLERANCE:
                 chance = task.confidence
         else:

@@ -11,7 +11,7 @@ from typing import Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from aicl.questions import Label, Labels
-from ml_backend.label_studio.client import MODEL_VERSION, WITHDRAWN_VERSION, Json, seconds
+from ml_backend.label_studio.client import OUR_VERSIONS, Json, seconds
 from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.label_studio.config_history import ConfigHistory, opened_at, was_edited
 from ml_backend.label_studio.controls import RESULT_ID_PREFIX, result_items
@@ -181,7 +181,7 @@ def _saw_preannotation(annotation: Json, fill_times: Sequence[float]) -> bool:
 
 
 def _our_predictions(task: Json) -> set[int]:
-    return {p["id"] for p in task["predictions"] if p["model_version"] in (MODEL_VERSION, WITHDRAWN_VERSION)}
+    return {p["id"] for p in task["predictions"] if p["model_version"] in OUR_VERSIONS}
 
 
 def _is_ours(item: Json) -> bool:

@@ -9,6 +9,7 @@ from fastapi.responses import FileResponse, Response
 from pydantic import BaseModel
 
 from aicl.lmm.prompts import spelled
+from ml_backend.environment import signature
 from ml_backend.label_studio.addresses import address_key
 from ml_backend.panel import PANEL_PATH, panel_token
 from ml_backend.services import Services, Setup
@@ -64,10 +65,10 @@ def panel_routes(services: Services) -> APIRouter:
             tasks = [task for task in tasks if task.text == " ".join(question.split())]
         return _panel(services, services.setup(project_id), tasks)
 
-    @routes.get("/thumbnails/{task_id}/{signature}")
-    def thumbnail(task_id: Id, signature: str, request: Request) -> Response:
+    @routes.get("/thumbnails/{task_id}/{key}")
+    def thumbnail(task_id: Id, key: str, request: Request) -> Response:
         task = services.store.tasks.among([task_id]).get(task_id)
-        if task is None or not _same(signature, _signature(services, task)):
+        if task is None or not _same(key, _thumbnail_key(services, task)):
             raise HTTPException(404)
         return thumbnail_of(services, task.project_id, task_id, request)
 
@@ -99,7 +100,7 @@ def _panel(services: Services, setup: Setup, candidates: list[TaskRow]) -> Panel
                 task=one.id,
                 label=spelled(one.labels),
                 question=one.text,
-                thumbnail=f"thumbnails/{one.id}/{_signature(services, one)}",
+                thumbnail=f"thumbnails/{one.id}/{_thumbnail_key(services, one)}",
             )
             for one in examples
         ],
@@ -108,8 +109,8 @@ def _panel(services: Services, setup: Setup, candidates: list[TaskRow]) -> Panel
     )
 
 
-def _signature(services: Services, task: TaskRow) -> str:
-    return services.environment.signature(f"thumbnail {task.project_id} {task.id} {task.address_key}")[:32]
+def _thumbnail_key(services: Services, task: TaskRow) -> str:
+    return signature(services.environment.secret, f"thumbnail {task.project_id} {task.id} {task.address_key}")[:32]
 
 
 def _same(given: str, wanted: str) -> bool:
