@@ -13,11 +13,11 @@ from PIL import Image
 from aicl.encoders.encoder import Encoder, TextEncoder
 from aicl.encoders.presets import EncoderSpec
 from aicl.errors import UnreadableImage
-from aicl.images import decode
+from aicl.io.images import decode
 from aicl.overlap import two_at_a_time
 from aicl.pool import TEXT_VIEW
 from aicl.questions import Floats, Question
-from aicl.zero_shot import class_captions, zero_shot
+from aicl.voting.zero_shot import class_captions, zero_shot
 
 
 class FileEmbedder:

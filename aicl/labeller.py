@@ -7,7 +7,7 @@ from typing import NamedTuple
 from aicl.encoders.presets import EncoderSpec
 from aicl.errors import AiclError
 from aicl.folder import FileEmbedder
-from aicl.images import image_files
+from aicl.io.images import image_files
 from aicl.pool import Pool
 from aicl.questions import Label, Question
 from aicl.selection import LEAST_LEAD, Picker

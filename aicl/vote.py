@@ -7,11 +7,11 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.special import softmax
 
-from aicl.calibration import Calibration, doubt_strangers
 from aicl.pool import MAX_COMPARED, NEAR_COPY_SIMILARITY, Pool
-from aicl.predictions import Predictions
 from aicl.questions import Floats, Ints, Label, Labels, Question
-from aicl.regression import Regression
+from aicl.voting.calibration import Calibration, shrink_out_of_distribution
+from aicl.voting.predictions import Predictions
+from aicl.voting.regression import Regression
 
 MAX_HELD_OUT = 250
 # Zero-shot probabilities are modest on purpose. Here the labels decide how far to trust them.
@@ -52,7 +52,9 @@ class Ballot:
         """For every row of the pool: (rows, decisions, options)."""
         pool, rows = self.pool, np.arange(len(self.pool))
         usual = pool.resemblance(pool.sample(self._rows, MAX_COMPARED), self._rows, ignore_copies=True)
-        return doubt_strangers(self._calibration(self._regression(rows)), pool.resemblance(rows, self._rows), usual)
+        return shrink_out_of_distribution(
+            self._calibration(self._regression(rows)), pool.resemblance(rows, self._rows), usual
+        )
 
     @cached_property
     def held_out(self) -> Floats:

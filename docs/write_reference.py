@@ -9,8 +9,8 @@ import typer
 from pydantic import BaseModel
 
 from ml_backend.cli.main import app
-from ml_backend.environment import Environment
-from ml_backend.project_settings import ProjectSettings
+from ml_backend.config.environment import Environment
+from ml_backend.config.project_settings import ProjectSettings
 
 PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """# Reference

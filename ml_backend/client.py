@@ -8,9 +8,9 @@ from typing import Any
 import httpx
 
 from aicl.errors import AiclError
-from ml_backend.environment import DEFAULT_PORT, USER_NAME, Environment
-from ml_backend.lanes import RECURRING_LANES, Lane
-from ml_backend.status import Status
+from ml_backend.config.environment import DEFAULT_PORT, USER_NAME, Environment
+from ml_backend.config.lanes import RECURRING_LANES, Lane
+from ml_backend.reports.status import Status
 
 POLL_SECONDS = 0.2
 

@@ -11,18 +11,18 @@ from pydantic import BaseModel
 
 from aicl.encoders.presets import offered
 from aicl.errors import AiclError, UnreadableImage
-from aicl.images import browsers_show, decode
+from aicl.io.images import browsers_show, decode
 from aicl.lmm.prompts import Brief, Case
 from aicl.questions import Question
 from aicl.strategies import Prompting
 from ml_backend.client import Backend
-from ml_backend.connection import webhook_settings
-from ml_backend.environment import Environment
+from ml_backend.config.environment import Environment
+from ml_backend.config.project_settings import ProjectSettings
 from ml_backend.label_studio.addresses import without_credentials
 from ml_backend.label_studio.client import OUR_ORDER, LabelStudio
 from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.label_studio.downloads import Downloader
-from ml_backend.project_settings import ProjectSettings
+from ml_backend.project.connection import webhook_settings
 
 SAMPLE_SIDE = 224
 
@@ -128,8 +128,8 @@ class Doctor:
 
     def _task_order(self, project_id: int) -> str:
         self._backend.catch_up(project_id)
-        if disorder := self._backend.status(project_id).disorder:
-            raise AiclError(disorder)
+        if ordering_problem := self._backend.status(project_id).ordering_problem:
+            raise AiclError(ordering_problem)
         remote = self._label_studio.project(project_id)
         return "Picks are served first." if OUR_ORDER.items() <= remote.items() else "It is set with the first picks."
 

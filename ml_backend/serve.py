@@ -9,11 +9,11 @@ import uvicorn
 from filelock import FileLock, Timeout
 
 from aicl.errors import AiclError
-from ml_backend.environment import Environment
+from ml_backend.config.environment import Environment
+from ml_backend.config.lanes import WORK_OF_LANE, Lane, Work
+from ml_backend.config.logs import configure_logging
 from ml_backend.fingerprint import fingerprint
-from ml_backend.lanes import WORK_OF_LANE, Lane, Work
-from ml_backend.logs import configure_logging
-from ml_backend.services import Services
+from ml_backend.project.services import Services
 from ml_backend.store.formats import migrate
 from ml_backend.supervision import keep_worker_alive
 from ml_backend.web.app import create_app

@@ -13,10 +13,10 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from aicl.errors import AiclError
-from ml_backend.environment import Environment
-from ml_backend.lanes import WORK_OF_LANE, Lane, Work
-from ml_backend.logs import configure_logging
-from ml_backend.services import Services
+from ml_backend.config.environment import Environment
+from ml_backend.config.lanes import WORK_OF_LANE, Lane, Work
+from ml_backend.config.logs import configure_logging
+from ml_backend.project.services import Services
 from ml_backend.store.formats import require_latest
 
 log = logging.getLogger(__name__)
@@ -70,8 +70,8 @@ def _run(environment: Environment, name: str, lanes: Collection[Lane]) -> None:
     try:
         from threadpoolctl import threadpool_limits
 
-        from ml_backend.jobs.worker import Worker
-        from ml_backend.jobs.workshop import Workshop
+        from ml_backend.coordinator.scheduler import Worker
+        from ml_backend.project.states import Workshop
 
         worker = Worker(Workshop(environment, name), lanes)
         # The vote's matrices are small, and BLAS threads that spin would starve the encoder.

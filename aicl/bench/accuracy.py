@@ -19,11 +19,11 @@ from aicl.lmm.prompts import Brief, Case
 from aicl.lmm.replies import Answer
 from aicl.lmm.retrieval import Retriever
 from aicl.pool import TEXT_VIEW, Pool
-from aicl.predictions import Predictions
 from aicl.questions import Label, Labels
 from aicl.selection import Picker
 from aicl.strategies import DEFAULT_NEIGHBOURS, Depth, Prompting
 from aicl.vote import Vote
+from aicl.voting.predictions import Predictions
 
 OURS = "aicl"
 

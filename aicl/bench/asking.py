@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from aicl.errors import AiclError
-from aicl.images import anonymous_jpeg
+from aicl.io.images import anonymous_jpeg
 from aicl.lmm.client import Lmm
 from aicl.lmm.prompts import IMAGE_SIDE, Brief
 from aicl.lmm.replies import Answer

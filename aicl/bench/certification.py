@@ -9,9 +9,9 @@ from aicl.audit import design_audit
 from aicl.bench.accuracy import Programme, Trial
 from aicl.bench.metrics import Figures
 from aicl.bench.subject import Subject
-from aicl.calibration import accuracy_interval
 from aicl.errors import AiclError
 from aicl.inspection import label_doubts
+from aicl.voting.calibration import accuracy_interval
 
 WRONG_LABELS, TOP_SUSPECTS = 0.1, 0.15
 

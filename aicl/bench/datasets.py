@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Self
 
 from aicl.errors import AiclError
-from aicl.images import image_files
+from aicl.io.images import image_files
+from aicl.io.tables import DOMAIN_FIELDS, IMAGE_COLUMN, LABEL_COLUMN, class_names, read_table
 from aicl.questions import Label, Question
-from aicl.tables import DOMAIN_FIELDS, IMAGE_COLUMN, LABEL_COLUMN, class_names, read_table
 
 COLUMNS = {"image": IMAGE_COLUMN, "label": LABEL_COLUMN, "domain": DOMAIN_FIELDS, "question": ("question",)}
 

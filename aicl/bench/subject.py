@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from aicl.bench.datasets import Dataset
-from aicl.cci.loss import Lesson
+from aicl.cci.loss import TrainingSet
 from aicl.cci.retrain import Material, retrain
 from aicl.cci.training import Recipe
 from aicl.encoders.backbone import square_pixels
@@ -55,5 +55,7 @@ class Subject:
             lambda side: [square_pixels(read_picture(row.image, side), side) for row in data],
         )
         texts = self.views[TEXT_VIEW][rows] if TEXT_VIEW in self.views else None
-        lesson = Lesson([self.dataset.question], list(examples.values()), [data[row].domain for row in rows], texts)
-        return retrain(material, rows, lesson, recipe, self.embedder.device)[1]
+        training_set = TrainingSet(
+            [self.dataset.question], list(examples.values()), [data[row].domain for row in rows], texts
+        )
+        return retrain(material, rows, training_set, recipe, self.embedder.device)[1]

@@ -15,7 +15,7 @@ LOGIT_SCALE = 10
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSet:
     """The examples to train on, without their images."""
 
     questions: Sequence[Question]
@@ -43,18 +43,20 @@ def cci_loss(vectors: Tensor, same_class: Tensor, same_domain: Tensor, temperatu
 class Objective(nn.Module):
     """Holds the classifiers, which are needed only during training."""
 
-    def __init__(self, lesson: Lesson, width: int, cci_weight: float, temperature: float, device: torch.device) -> None:
+    def __init__(
+        self, training_set: TrainingSet, width: int, cci_weight: float, temperature: float, device: torch.device
+    ) -> None:
         super().__init__()
-        self._questions, self._cci_weight, self._temperature = lesson.questions, cci_weight, temperature
-        self._domains = torch.tensor(np.unique(lesson.domains, return_inverse=True)[1], device=device)
-        self._truths = [_truth(question, lesson.labels).to(device) for question in lesson.questions]
+        self._questions, self._cci_weight, self._temperature = training_set.questions, cci_weight, temperature
+        self._domains = torch.tensor(np.unique(training_set.domains, return_inverse=True)[1], device=device)
+        self._truths = [_truth(question, training_set.labels).to(device) for question in training_set.questions]
         self._texts = None
-        if lesson.texts is not None:
-            texts = torch.tensor(lesson.texts, dtype=torch.float32, device=device)
+        if training_set.texts is not None:
+            texts = torch.tensor(training_set.texts, dtype=torch.float32, device=device)
             self._texts = normalize(texts - texts.mean(dim=0))
             self.attention = nn.Linear(texts.shape[1], width)
             width += texts.shape[1]
-        self.classifiers = nn.ModuleList(nn.Linear(width, int(np.prod(q.shape))) for q in lesson.questions)
+        self.classifiers = nn.ModuleList(nn.Linear(width, int(np.prod(q.shape))) for q in training_set.questions)
         self.to(device)
 
     def forward(self, embeddings: Tensor, batch: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from aicl.cci.loss import Lesson
+from aicl.cci.loss import TrainingSet
 from aicl.cci.networks import Head, Tower
 from aicl.cci.training import Progress, Recipe, train
 from aicl.encoders.devices import choose_device
@@ -29,12 +29,12 @@ class Material:
 def retrain(
     material: Material,
     rows: Sequence[int],
-    lesson: Lesson,
+    training_set: TrainingSet,
     recipe: Recipe,
     device: str | None = None,
     progress: Progress = lambda done, total: None,
 ) -> tuple[Head | Tower, dict[str, Floats]]:
-    """Train on the images in `rows`, whose labels are in `lesson`. Returns the network and its view of all images.
+    """Train on the images in `rows`, labelled as in `training_set`. Returns the network and its view of all images.
 
     Of an encoder with several models, a head builds on all, and the other depths change the first.
     """
@@ -42,10 +42,10 @@ def retrain(
     torch.manual_seed(0)
     if recipe.depth is Depth.HEAD:
         head = Head.for_images(material.views)
-        train(head, head.inputs(material.views)[np.array(rows)], lesson, recipe, hardware, progress)
+        train(head, head.inputs(material.views)[np.array(rows)], training_set, recipe, hardware, progress)
         return head.cpu(), head.embed(material.views)
     tower = Tower(material.encoder.models[0])
     tower.thaw(recipe.last_blocks)
     pixels = torch.stack(material.pixels(tower.side))
-    train(tower, pixels[np.array(rows)], lesson, recipe, hardware, progress)
+    train(tower, pixels[np.array(rows)], training_set, recipe, hardware, progress)
     return tower, Encoder([tower], device).embed([{tower.side: image} for image in pixels])

@@ -8,7 +8,7 @@ from itertools import islice
 import torch
 from torch import Tensor, nn
 
-from aicl.cci.loss import Lesson, Objective
+from aicl.cci.loss import Objective, TrainingSet
 from aicl.encoders.devices import fast_dtype, mixed_precision
 from aicl.errors import AiclError
 from aicl.strategies import Depth
@@ -56,7 +56,7 @@ def default_depth(device: torch.device) -> Depth:
 def train(
     network: nn.Module,
     inputs: Tensor,
-    lesson: Lesson,
+    training_set: TrainingSet,
     recipe: Recipe,
     device: torch.device,
     progress: Progress = lambda done, total: None,
@@ -65,7 +65,7 @@ def train(
     network.to(device).eval()
     with torch.no_grad():
         width = network(inputs[:1].to(device)).shape[1]
-    objective = Objective(lesson, width, recipe.cci_weight, recipe.temperature, device)
+    objective = Objective(training_set, width, recipe.cci_weight, recipe.temperature, device)
     groups = [
         {"params": [weight for weight in network.parameters() if weight.requires_grad], "lr": recipe.learning_rate},
         {"params": list(objective.parameters()), "lr": recipe.classifier_rate},

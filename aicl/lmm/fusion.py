@@ -11,11 +11,11 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 
 from aicl.accuracy import Accuracy
-from aicl.calibration import wilson_interval
 from aicl.lmm.replies import Answer
-from aicl.predictions import Predictions
 from aicl.questions import Floats, Question
 from aicl.vote import Ballot, Vote
+from aicl.voting.calibration import wilson_interval
+from aicl.voting.predictions import Predictions
 
 PRIOR_USEFUL, LEAST_USEFUL = 0.6, 0.35
 USUAL_WEIGHT, WEIGHT_SPREAD, TRUST_SPREAD = 2.5, 0.6, 0.3

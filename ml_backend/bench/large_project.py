@@ -22,11 +22,11 @@ from aicl.encoders.presets import EncoderSpec
 from aicl.questions import Floats
 from ml_backend.bench import Figures
 from ml_backend.bench.rig import Rig, Wait
-from ml_backend.jobs.mirror import OVERLAP_SECONDS
+from ml_backend.config.lanes import Lane
 from ml_backend.label_studio.client import Json
-from ml_backend.lanes import Lane
 from ml_backend.store.counters import Total
 from ml_backend.store.table import chunks
+from ml_backend.sync.mirror import OVERLAP_SECONDS
 
 BUDGET, SINGLE_WRITES, TASKS_PER_IMPORT, BYSTANDER_PAUSE = 40, 100, 10_000, 3
 

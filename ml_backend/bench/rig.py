@@ -14,15 +14,15 @@ import psutil
 from label_config import template
 from ml_backend.bench import Figures
 from ml_backend.client import Backend
+from ml_backend.config.environment import Environment
 from ml_backend.demo.local_label_studio import LocalLabelStudio
 from ml_backend.demo.processes import free_port, running
-from ml_backend.environment import Environment
-from ml_backend.jobs.picks import Plan
-from ml_backend.jobs.queue import PICK_CEILING
-from ml_backend.jobs.reconcile import FEWEST_SHOWN_PICKS
 from ml_backend.label_studio.client import Json, LabelStudio
-from ml_backend.services import open_store
-from ml_backend.status import Status
+from ml_backend.planning.picks import Plan
+from ml_backend.planning.queue import PICK_CEILING
+from ml_backend.project.services import open_store
+from ml_backend.reports.status import Status
+from ml_backend.sync.reconcile import FEWEST_SHOWN_PICKS
 
 POLL_SECONDS = 0.1
 

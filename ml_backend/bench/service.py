@@ -16,9 +16,9 @@ from ml_backend.bench import Figures
 from ml_backend.bench.embedding import stored_rate
 from ml_backend.bench.large_project import LargeProject
 from ml_backend.bench.rig import POLL_SECONDS, Rig, started_rig
-from ml_backend.environment import USER_NAME, Environment
+from ml_backend.config.environment import USER_NAME, Environment
+from ml_backend.config.lanes import Lane
 from ml_backend.label_studio.client import MODEL_VERSION
-from ml_backend.lanes import Lane
 from ml_backend.store.table import chunks
 from ml_backend.store.tasks import Scope
 

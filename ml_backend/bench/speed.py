@@ -10,7 +10,7 @@ from aicl.encoders.presets import CLIP, PRESETS
 from ml_backend.bench import Figures
 from ml_backend.bench.embedding import compare_embedding, write_photos
 from ml_backend.bench.picks import compare_first_picks, first_picks_alone
-from ml_backend.environment import Environment
+from ml_backend.config.environment import Environment
 
 
 def comparisons(

@@ -19,7 +19,7 @@ from aicl.strategies import Depth
 from ml_backend.cli.arguments import AsJson
 from ml_backend.cli.bench_display import accuracy_tables, figures_table, measures_table
 from ml_backend.cli.display import console
-from ml_backend.environment import Environment
+from ml_backend.config.environment import Environment
 
 if TYPE_CHECKING:
     from aicl.bench.asking import Asker

@@ -10,9 +10,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from ml_backend.lanes import Lane
-from ml_backend.progress import VERSION_SCORES, Progress, version_outcome
-from ml_backend.status import DryRun, Status, Training, Version
+from ml_backend.config.lanes import Lane
+from ml_backend.reports.progress import VERSION_SCORES, Progress, version_outcome
+from ml_backend.reports.status import DryRun, Status, Training, Version
 
 console = Console(highlight=False)
 

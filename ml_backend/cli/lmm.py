@@ -8,8 +8,8 @@ import typer
 from ml_backend.cli.arguments import AsJson, ProjectId
 from ml_backend.cli.display import console, dry_run_view, plain
 from ml_backend.client import Backend
-from ml_backend.lanes import Lane
-from ml_backend.status import DryRun
+from ml_backend.config.lanes import Lane
+from ml_backend.reports.status import DryRun
 
 app = typer.Typer()
 

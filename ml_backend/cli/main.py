@@ -13,7 +13,7 @@ from ml_backend.cli.arguments import PROJECT_ID, AsJson, ProjectId
 from ml_backend.cli.display import console, plain, status_view
 from ml_backend.cli.setting_options import changes_in, with_setting_options
 from ml_backend.client import Backend
-from ml_backend.status import Status
+from ml_backend.reports.status import Status
 
 app = typer.Typer(
     help="Experts label a few well-chosen images in Label Studio, and the rest are pre-annotated.",

@@ -10,8 +10,8 @@ import typer
 from aicl.errors import AiclError
 from ml_backend.cli.arguments import PROJECT_ID, AsJson
 from ml_backend.cli.display import console, plain
-from ml_backend.environment import DEFAULT_PORT, Environment
-from ml_backend.lanes import Work
+from ml_backend.config.environment import DEFAULT_PORT, Environment
+from ml_backend.config.lanes import Work
 
 app = typer.Typer()
 

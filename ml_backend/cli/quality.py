@@ -9,9 +9,9 @@ from rich.table import Table
 from ml_backend.cli.arguments import AsJson, ProjectId
 from ml_backend.cli.display import console, plain
 from ml_backend.client import Backend
-from ml_backend.insights import Insights
-from ml_backend.lanes import Lane
-from ml_backend.status import AuditPlan
+from ml_backend.config.lanes import Lane
+from ml_backend.reports.insights import Insights
+from ml_backend.reports.status import AuditPlan
 
 app = typer.Typer()
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from aicl.errors import AiclError
-from ml_backend.project_settings import ProjectSettings
+from ml_backend.config.project_settings import ProjectSettings
 
 RESTORE_DEFAULT = "default"
 

@@ -8,9 +8,9 @@ from aicl.strategies import Depth
 from ml_backend.cli.arguments import AsJson, ProjectId
 from ml_backend.cli.display import console, progress_bar, versions_view
 from ml_backend.client import Backend
-from ml_backend.lanes import Lane
-from ml_backend.progress import version_outcome
-from ml_backend.status import Training, Versions
+from ml_backend.config.lanes import Lane
+from ml_backend.reports.progress import version_outcome
+from ml_backend.reports.status import Training, Versions
 
 app = typer.Typer()
 

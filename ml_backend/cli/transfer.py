@@ -12,8 +12,8 @@ from aicl.errors import AiclError
 from ml_backend.cli.arguments import AsJson, ProjectId
 from ml_backend.cli.display import console, plain, progress_bar
 from ml_backend.client import Backend
-from ml_backend.lanes import Lane
-from ml_backend.status import SUMMARY_HEADER, Loading
+from ml_backend.config.lanes import Lane
+from ml_backend.reports.status import SUMMARY_HEADER, Loading
 
 app = typer.Typer()
 

@@ -13,8 +13,8 @@ from platformdirs import user_cache_path
 from uv import find_uv_bin
 
 from aicl.errors import AiclError
+from ml_backend.config.environment import kept_secret
 from ml_backend.demo.processes import LOOPBACK, running
-from ml_backend.environment import kept_secret
 
 VERSION = "1.23.2"
 USER = "admin@example.com"

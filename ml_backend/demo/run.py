@@ -12,12 +12,12 @@ from rich.console import Console
 from aicl.errors import AiclError
 from label_config import template
 from ml_backend.client import Backend
+from ml_backend.config.environment import DEFAULT_PORT, Environment
+from ml_backend.config.project_settings import ProjectSettings
 from ml_backend.demo.local_label_studio import USER, LocalLabelStudio, installed
 from ml_backend.demo.processes import LOOPBACK, free_port, running
 from ml_backend.demo.samples import Sample, digits_sample, folder_sample
-from ml_backend.environment import DEFAULT_PORT, Environment
 from ml_backend.label_studio.client import LabelStudio
-from ml_backend.project_settings import ProjectSettings
 from ml_backend.store.table import chunks
 
 LABEL_STUDIO_PORT = 8080

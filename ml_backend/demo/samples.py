@@ -11,7 +11,7 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from aicl.errors import AiclError
-from aicl.images import image_files
+from aicl.io.images import image_files
 from ml_backend.fingerprint import fingerprint
 
 DIGITS, DIGIT_SIDE, DIGITS_BUDGET = 400, 256, "30"

@@ -11,9 +11,9 @@ from defusedxml.ElementTree import fromstring
 
 from aicl.errors import AiclError
 from aicl.questions import Label, Labels, Question
+from ml_backend.config.project_settings import ProjectSettings
 from ml_backend.label_studio.client import Json
 from ml_backend.label_studio.controls import PATH_SEPARATOR, Control
-from ml_backend.project_settings import ProjectSettings
 
 EVIDENCE_FIELD = "aicl_evidence"
 MAX_DEPTH = 100

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from sqlalchemy import delete, exists, func, select, text, update
 from sqlalchemy.orm import Session, undefer
 
+from ml_backend.config.lanes import Lane
 from ml_backend.fingerprint import fingerprint
-from ml_backend.lanes import Lane
 from ml_backend.store.embeddings import DIGEST_LENGTH
 from ml_backend.store.schema import (
     Audit,

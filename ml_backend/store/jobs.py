@@ -7,7 +7,7 @@ from sqlalchemy import case, exists, select, update
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session, defer, sessionmaker
 
-from ml_backend.lanes import SHARED_LANES, Lane
+from ml_backend.config.lanes import SHARED_LANES, Lane
 from ml_backend.store.projects import NotConnected
 from ml_backend.store.schema import Job, Json
 from ml_backend.store.table import Clock, Table

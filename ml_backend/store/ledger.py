@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Update, exists, select, update
 
-from ml_backend.lanes import Lane
+from ml_backend.config.lanes import Lane
 from ml_backend.store.projects import NotConnected
 from ml_backend.store.schema import Claim, Project
 from ml_backend.store.table import Table

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from sqlalchemy import delete, func, select, update
 
-from ml_backend.lanes import Lane
+from ml_backend.config.lanes import Lane
 from ml_backend.store.schema import Claim, Job, Worker
 from ml_backend.store.table import Table
 

@@ -4,13 +4,14 @@ from fastapi import APIRouter
 
 from aicl.errors import AiclError
 from aicl.strategies import Depth
-from ml_backend import audits, connection, lmm_approval, training
+from ml_backend.config.lanes import RECURRING_LANES, WORK_OF_LANE, Lane
+from ml_backend.config.project_settings import ProjectSettings
 from ml_backend.label_studio.client import Json
-from ml_backend.lanes import RECURRING_LANES, WORK_OF_LANE, Lane
-from ml_backend.progress import Progress
-from ml_backend.project_settings import ProjectSettings
-from ml_backend.services import Services
-from ml_backend.status import AuditPlan, Job, Status, Versions
+from ml_backend.planning import audits, lmm_approval
+from ml_backend.project import connection, training
+from ml_backend.project.services import Services
+from ml_backend.reports.progress import Progress
+from ml_backend.reports.status import AuditPlan, Job, Status, Versions
 from ml_backend.store import Store
 
 

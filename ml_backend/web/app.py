@@ -3,7 +3,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
 
 from aicl.errors import AiclError
-from ml_backend.services import Services
+from ml_backend.project.services import Services
 from ml_backend.web.api import api_routes
 from ml_backend.web.console_routes import add_console
 from ml_backend.web.data import data_routes

@@ -11,14 +11,14 @@ from fastapi.responses import Response, StreamingResponse
 from starlette.background import BackgroundTask
 
 from aicl.errors import AiclError
-from ml_backend.exports.folders import write_class_folders
-from ml_backend.exports.formats import WRITERS
-from ml_backend.exports.rows import Export, Filters
-from ml_backend.insights import Insights
+from ml_backend.config.lanes import Lane
 from ml_backend.label_studio.client import Json
-from ml_backend.lanes import Lane
-from ml_backend.services import Services
-from ml_backend.status import SUMMARY_HEADER
+from ml_backend.project.services import Services
+from ml_backend.reports.insights import Insights
+from ml_backend.reports.status import SUMMARY_HEADER
+from ml_backend.transfer.export_folders import write_class_folders
+from ml_backend.transfer.export_formats import WRITERS
+from ml_backend.transfer.export_rows import Export, Filters
 from ml_backend.web.thumbnails import thumbnail_of
 
 PIECE_BYTES, MAX_TABLE_BYTES = 2**20, 50 * 2**20

@@ -9,9 +9,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ml_backend.connection import webhook_token
-from ml_backend.environment import USER_NAME
-from ml_backend.panel import PANEL_PATH
+from ml_backend.config.environment import USER_NAME
+from ml_backend.project.connection import webhook_token
+from ml_backend.project.panel import PANEL_PATH
 from ml_backend.web.refusals import refusal
 from ml_backend.web.sessions import CONSOLE_PATH, SESSION_COOKIE, Sessions
 

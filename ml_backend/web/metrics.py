@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from ml_backend.lanes import Lane
+from ml_backend.config.lanes import Lane
 from ml_backend.store import Store
 from ml_backend.store.counters import Total
 from ml_backend.web.api import current_status

@@ -5,13 +5,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, BackgroundTasks, Request
 from pydantic import BaseModel, Field
 
+from ml_backend.config.lanes import Lane
+from ml_backend.config.project_settings import ProjectSettings
 from ml_backend.label_studio.client import MODEL_VERSION, Json
 from ml_backend.label_studio.config import LabellingConfig
-from ml_backend.lanes import Lane
-from ml_backend.lmm_approval import approve
-from ml_backend.project_settings import ProjectSettings
-from ml_backend.services import Services
-from ml_backend.training import request_training
+from ml_backend.planning.lmm_approval import approve
+from ml_backend.project.services import Services
+from ml_backend.project.training import request_training
 
 # The first /setup of a connection comes before Label Studio has saved it.
 SAVE_SECONDS = 1

@@ -2,8 +2,8 @@ from fastapi import Request
 from fastapi.responses import Response
 
 from aicl.errors import AiclError
-from aicl.images import anonymous_jpeg
-from ml_backend.services import Services
+from aicl.io.images import anonymous_jpeg
+from ml_backend.project.services import Services
 
 THUMBNAIL_SIDE = 160
 

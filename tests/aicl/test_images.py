@@ -10,7 +10,7 @@ from PIL.PngImagePlugin import PngInfo
 from pydicom.uid import DeflatedExplicitVRLittleEndian, RLELossless
 
 from aicl.errors import UnreadableImage
-from aicl.images import FORMATS, anonymous_jpeg, decode
+from aicl.io.images import FORMATS, anonymous_jpeg, decode
 from tests.support.pictures import dicom, distance, saved
 
 RAMP = np.tile(np.linspace(0, 1, 64), (32, 1))

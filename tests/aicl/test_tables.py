@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aicl.errors import AiclError
-from aicl.tables import IMAGE_COLUMN, LABEL_COLUMN, class_names, joined_classes, read_table
+from aicl.io.tables import IMAGE_COLUMN, LABEL_COLUMN, class_names, joined_classes, read_table
 
 
 def images_in(notes):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from aicl import regression
+from aicl.voting import regression
 from aicl.pool import RETRAINED_VIEW, Pool
 from aicl.questions import Question
 from aicl.vote import Vote

@@ -96,14 +96,14 @@ def test_where_the_order_is_ignored_a_ranked_tab_serves_the_picks(aicl, manager,
     project = Project(manager, SHAPES)
     import_shapes(project, range(60))
     aicl("connect", project.id, "--budget", 60)
-    assert aicl.wait(project)["disorder"] is None
+    assert aicl.wait(project)["ordering_problem"] is None
     spares = [prediction for prediction in project.predictions().values() if prediction["score"] > 0.01]
     for spare in spares[:3]:
         project.submit(spare["task"], parent=spare["id"])
-    assert "may ignore our task order" in aicl.wait(project)["disorder"]
+    assert "may ignore our task order" in aicl.wait(project)["ordering_problem"]
 
     manager("PATCH", f"/api/projects/{project.id}", {"sampling": "Sequential sampling"})
-    assert "picks are not served first" in aicl.wait(project)["disorder"]
+    assert "picks are not served first" in aicl.wait(project)["ordering_problem"]
     assert 'in the tab "Picks first"' in " ".join(aicl("status", project.id).split())
     page.goto(f"/projects/{project.id}/data")
     expect(page.get_by_text("Default", exact=True)).to_be_visible()

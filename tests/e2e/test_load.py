@@ -9,7 +9,7 @@ from functools import partial
 import httpx
 import pytest
 
-from ml_backend.jobs.queue import FRONT
+from ml_backend.planning.queue import FRONT
 from tests.support.drawings import SHAPES, import_shapes
 from tests.support.fake_lmm import Gallery, answer
 from tests.support.server import http_server, passed_on

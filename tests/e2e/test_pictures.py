@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageCms
 from sklearn.datasets import load_sample_image
 
-from aicl.images import anonymous_jpeg, browsers_show, decode
+from aicl.io.images import anonymous_jpeg, browsers_show, decode
 from tests.support.pictures import dicom, distance, saved, turned
 
 PHOTO = Image.fromarray(load_sample_image("flower.jpg")).crop((0, 0, 500, 400)).resize((100, 80))

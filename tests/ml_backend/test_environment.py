@@ -4,9 +4,9 @@ import logging
 import pytest
 
 from aicl.errors import AiclError
-from ml_backend.environment import Environment
-from ml_backend.logs import LogFormatter
-from ml_backend.services import open_store
+from ml_backend.config.environment import Environment
+from ml_backend.config.logs import LogFormatter
+from ml_backend.project.services import open_store
 from ml_backend.store.formats import migrate
 
 

@@ -7,19 +7,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aicl.errors import AiclError
+from aicl.io.tables import IMAGE_COLUMN, LABEL_COLUMN, read_table
 from aicl.lmm.prompts import Brief
 from aicl.lmm.replies import read_reply
 from aicl.questions import Question
 from aicl.strategies import Prompting
-from aicl.tables import IMAGE_COLUMN, LABEL_COLUMN, read_table
 from label_config import template
+from ml_backend.config.project_settings import ProjectSettings
 from ml_backend.label_studio.addresses import address_key, file_name, without_credentials
 from ml_backend.label_studio.annotations import AnnotationReader, Statement, stated_result
 from ml_backend.label_studio.client import LabelStudio
 from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.label_studio.config_history import ConfigHistory
 from ml_backend.label_studio.downloads import Downloader
-from ml_backend.project_settings import ProjectSettings
 
 many = settings(max_examples=300)
 CONFIG = template("single_choice", ["a", "b"])

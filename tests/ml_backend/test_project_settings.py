@@ -1,7 +1,7 @@
 import pytest
 
 from aicl.errors import AiclError
-from ml_backend.project_settings import ProjectSettings
+from ml_backend.config.project_settings import ProjectSettings
 
 
 @pytest.mark.parametrize(

@@ -200,7 +200,7 @@ def test_a_tie_is_disputed_and_teaches_nothing(aicl, manager):
 
 @pytest.mark.parametrize("overwritten", [False, True])
 def test_a_prediction_follows_its_image_anywhere_in_the_queue(world, aicl, manager, monkeypatch, overwritten):
-    monkeypatch.setattr("ml_backend.jobs.sweep.FRONT", 0)
+    monkeypatch.setattr("ml_backend.planning.sweep.FRONT", 0)
     project = Project(manager, SHAPES)
     import_shapes(project, range(6), labelled=True)
     [task] = project.import_tasks([{"image": world.add_local_file("a.png", drawing(7, square=True))}])

@@ -160,7 +160,7 @@ def test_a_certificate_keeps_its_model_version_and_follows_a_rename_but_not_a_ne
 
 
 def test_tasks_that_an_audit_releases_follow_the_labels_given_meanwhile(aicl, manager, monkeypatch):
-    monkeypatch.setattr("ml_backend.jobs.sweep.FRONT", 0)
+    monkeypatch.setattr("ml_backend.planning.sweep.FRONT", 0)
     project = started(aicl, manager, 70, 10, labelled=10)
     aicl("certify", project.id, *BOUND)
     for task in list(project.tasks().values())[:10]:
@@ -179,7 +179,7 @@ def test_a_slow_expert_neither_passes_the_budget_nor_is_taken_for_a_fault(aicl, 
         aicl.wait(project)
         screen.tick(project.truth[screen.task]).submit()
         assert len(project.submitted) < 6 or project.open().ticked
-        assert aicl.wait(project)["disorder"] is None
+        assert aicl.wait(project)["ordering_problem"] is None
     assert aicl.wait(project)["labelling"]["labelled"] == 6
 
 

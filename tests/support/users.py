@@ -18,8 +18,8 @@ from aicl.errors import AiclError
 from aicl.selection import LEAST_LEAD
 from label_config import template
 from ml_backend.client import Backend
+from ml_backend.config.environment import Environment
 from ml_backend.demo.processes import free_port, running
-from ml_backend.environment import Environment
 from ml_backend.label_studio.client import LabelStudio
 
 AICL = str(Path(sys.executable).with_name("aicl"))

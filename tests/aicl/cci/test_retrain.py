@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from aicl.cci.loss import Lesson
+from aicl.cci.loss import TrainingSet
 from aicl.cci.networks import Head, Tower
 from aicl.cci.retrain import Material, retrain
 from aicl.cci.training import RECIPES, train
@@ -13,7 +13,7 @@ from aicl.encoders.backbone import square_pixels
 from aicl.encoders.encoder import Encoder
 from aicl.encoders.presets import CLIP, EncoderSpec
 from aicl.errors import AiclError
-from aicl.images import decode
+from aicl.io.images import decode
 from aicl.pool import RETRAINED_VIEW, Pool
 from aicl.strategies import Depth
 from aicl.vote import Vote
@@ -27,7 +27,7 @@ PIXELS = [square_pixels(decode(drawing(seed, shape, not shape), 224), 224) for s
 
 def lesson_for(rows, groups, domains=None):
     domains = [""] * len(rows) if domains is None else domains[rows]
-    return Lesson([question_for(groups)], list(examples_for(rows, groups).values()), domains)
+    return TrainingSet([question_for(groups)], list(examples_for(rows, groups).values()), domains)
 
 
 def retrained_head(vectors, rows, groups, domains=None):

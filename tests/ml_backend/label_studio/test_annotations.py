@@ -2,10 +2,10 @@ from datetime import UTC, datetime
 
 import pytest
 
+from ml_backend.config.project_settings import ProjectSettings
 from ml_backend.label_studio.annotations import AnnotationReader, Source
 from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.label_studio.config_history import ConfigHistory
-from ml_backend.project_settings import ProjectSettings
 from tests.support.users import DIGIT_CONFIG, choice
 
 CONFIG = LabellingConfig.parse(DIGIT_CONFIG, ProjectSettings())

@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from aicl.errors import AiclError
 from label_config import template
+from ml_backend.config.project_settings import ProjectSettings
 from ml_backend.label_studio.config import LabellingConfig, field_value
-from ml_backend.project_settings import ProjectSettings
 
 TWO = '<Choice value="a"/><Choice value="b"/>'
 

@@ -128,7 +128,7 @@ def test_bombs_are_refused_under_a_memory_cap():
 
     script = """if True:
         import resource, sys
-        from aicl.images import decode
+        from aicl.io.images import decode
         from ml_backend.label_studio.client import LabelStudio
         from ml_backend.label_studio.downloads import Downloader, UnreadableImage
         resource.setrlimit(resource.RLIMIT_DATA, (700 * 2**20,) * 2)

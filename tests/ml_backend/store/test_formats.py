@@ -10,17 +10,17 @@ from sqlalchemy import MetaData, inspect
 
 from aicl.errors import AiclError
 from aicl.pool import RETRAINED_VIEW
-from ml_backend.environment import Environment
-from ml_backend.insights import Insights
-from ml_backend.jobs.consultation import Consultation
-from ml_backend.jobs.picks import Plan
-from ml_backend.jobs.sweep import Sweep
-from ml_backend.jobs.workshop import Workshop
+from ml_backend.config.environment import Environment
+from ml_backend.planning.lmm_planner import LmmPlanner
+from ml_backend.planning.picks import Plan
+from ml_backend.planning.sweep import Sweep
+from ml_backend.project.states import Workshop
+from ml_backend.project.training import versions
+from ml_backend.reports.insights import Insights
 from ml_backend.store import formats
 from ml_backend.store.engine import open_engine
 from ml_backend.store.formats import latest_format, migrate, require_latest
 from ml_backend.store.schema import Base
-from ml_backend.training import versions
 from ml_backend.web.api import current_status
 from tests.support.store_sample import SAMPLES, VARIABLES
 
@@ -58,7 +58,7 @@ def test_a_store_of_each_format_opens_whole(number, location, tmp_path, monkeypa
     truth = {int(task): {"label": (label,)} for task, label in facts["truth"].items()}
     assert {task.id: task.labels or task.predicted for task in state.tasks} == truth
     assert {task: state.vote.predictions.labels(row) for task, row in state.row_of.items()} == truth
-    assert len(Consultation(workshop, state, workshop.lmm).answers) == facts["answers"] > 0
+    assert len(LmmPlanner(workshop, state, workshop.lmm).answers) == facts["answers"] > 0
     assert len(state.audits.certified) == facts["certified"] > 0
     assert current_status(store, 1).lmm.spend == pytest.approx(facts["spend"])
     assert (Plan(**state.setup.project.plan).tasks, Sweep(**state.setup.project.sweep).next_task) == ([], None)

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from ml_backend.config.lanes import Lane
 from ml_backend.fingerprint import fingerprint
 from ml_backend.label_studio.annotations import Verdict
-from ml_backend.lanes import Lane
 from ml_backend.store import Store, versions
 from ml_backend.store.formats import migrate
 from ml_backend.store.ledger import Booking, Caps

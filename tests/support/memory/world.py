@@ -17,14 +17,14 @@ import typer
 
 from aicl.errors import AiclError
 from ml_backend.cli.main import app
-from ml_backend.environment import Environment
-from ml_backend.jobs.embed import EmbedJob
-from ml_backend.jobs.worker import Worker
-from ml_backend.jobs.workshop import Workshop
-from ml_backend.lanes import Lane
+from ml_backend.config.environment import Environment
+from ml_backend.config.lanes import Lane
+from ml_backend.coordinator.scheduler import Worker
+from ml_backend.project.states import Workshop
 from ml_backend.store.engine import open_engine
 from ml_backend.store.formats import migrate
 from ml_backend.web.app import create_app
+from ml_backend.work.embed import EmbedJob
 from tests.support.memory.encoder import PixelModels
 from tests.support.memory.label_studio import InMemoryLabelStudio
 from tests.support.users import Aicl, User

@@ -1,0 +1,112 @@
+"""Image files to the picture that an expert sees."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from aicl.errors import UnreadableImage
+from aicl.io.dicom import is_dicom, read_dicom
+
+MAX_PIXELS = 80_000_000
+FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
+SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".dcm")
+# A picture is shrunk by whole factors only down to this many times the size needed, or it would alias.
+HEADROOM = 2
+
+
+def image_files(folder: Path, suffixes: Collection[str] = SUFFIXES) -> list[Path]:
+    """In the folder and below it, sorted, and without hidden ones such as macOS's `._` files."""
+    return sorted(f for f in folder.rglob("*") if f.suffix.lower() in suffixes and f.name[0] != "." and f.is_file())
+
+
+def decode(content: bytes, needed_side: int) -> Image.Image:
+    """Return the upright sRGB picture. A large one comes at a reduced size, no smaller than `needed_side`."""
+    least = HEADROOM * needed_side
+    with _explained_faults():
+        image = read_dicom(content, MAX_PIXELS) if is_dicom(content) else _open(content)
+        image.draft(None, (least, least))
+        image.load()
+        # Browsers ignore a WebP file's orientation.
+        if image.format != "WEBP":
+            ImageOps.exif_transpose(image, in_place=True)
+        profile, image = image.info.get("icc_profile"), _in_eight_bits(image)
+        if (factor := min(image.size) // least) > 1:
+            image = image.reduce(factor)
+        if image.mode == "RGBA":
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+        if profile:
+            # Browsers pass over a profile that is damaged or does not fit, too.
+            with suppress(ImageCms.PyCMSError):
+                srgb = ImageCms.createProfile("sRGB")
+                image = ImageCms.profileToProfile(image, BytesIO(profile), srgb, outputMode="RGB") or image
+        return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def suffix_of(content: bytes) -> str:
+    """The usual file extension for an image file, going by its content."""
+    if is_dicom(content):
+        return ".dcm"
+    with _explained_faults():
+        kind = _open(content).format or ""
+    return ".jpg" if kind in ("JPEG", "MPO") else f".{kind.lower()}"
+
+
+def browsers_show(content: bytes) -> bool:
+    return suffix_of(content) not in (".tiff", ".dcm")
+
+
+def anonymous_jpeg(content: bytes, longest_side: int) -> bytes:
+    """Re-encode an image file from its pixels alone, so that no metadata survives."""
+    picture = decode(content, longest_side)
+    # Pillow's `thumbnail` can round a strip's short side to nothing, and keeps the file's own reader.
+    scale = min(longest_side / max(picture.size), 1)
+    width, height = (max(round(side * scale), 1) for side in picture.size)
+    picture = picture.resize((width, height), reducing_gap=HEADROOM)
+    picture.info.clear()
+    jpeg = BytesIO()
+    # Colour keeps its full resolution, which small stained structures need. LMMs charge by pixels, not bytes.
+    picture.save(jpeg, "JPEG", quality=90, subsampling="4:4:4")
+    return jpeg.getvalue()
+
+
+def _open(content: bytes) -> Image.Image:
+    image = Image.open(BytesIO(content), formats=FORMATS)
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    return image
+
+
+@contextmanager
+def _explained_faults() -> Iterator[None]:
+    try:
+        yield
+    except UnreadableImage:
+        raise
+    except UnidentifiedImageError:
+        raise UnreadableImage(f"the file is not an image in a supported format ({', '.join(FORMATS)}, DICOM)") from None
+    except Image.DecompressionBombError:
+        raise UnreadableImage(f"the image has more than {MAX_PIXELS:,} pixels") from None
+    except Exception as error:
+        # Decoders raise nearly any kind on a damaged file, and one file must not stop the others.
+        raise UnreadableImage(f"the image file is damaged: {str(error)[:200] or type(error).__name__}") from error
+
+
+def _in_eight_bits(image: Image.Image) -> Image.Image:
+    """In a mode that can be averaged: L, RGB, RGBA or CMYK."""
+    if image.mode == "F" or image.mode.startswith("I"):
+        # Pillow would clip these to 0..255, which turns a 12-bit radiograph white.
+        levels = np.array(image, dtype=np.float32)
+        known = np.isfinite(levels)
+        low, high = (
+            float(end(levels, where=known, initial=start)) for end, start in ((np.min, np.inf), (np.max, -np.inf))
+        )
+        levels[~known] = low = low if low <= high else 0
+        levels *= (scale := 255 / (high - low) if high > low else 0)
+        levels -= low * scale
+        return Image.fromarray(np.rint(levels, out=levels).clip(0, 255, out=levels).astype(np.uint8))
+    wanted = "RGBA" if image.has_transparency_data else {"1": "L", "L": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
+    return image if image.mode == wanted else image.convert(wanted)

@@ -1,0 +1,1 @@
+"""The parts of the vote: its kernel, regression, calibration and start from class names."""

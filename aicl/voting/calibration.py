@@ -1,0 +1,80 @@
+"""Turning the vote's outputs into probabilities that mean what they say."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import softmax
+from scipy.stats import norm, t
+
+from aicl.questions import Floats
+
+# The prior on the logarithm of the factor that turns outputs into logits: Student's t, so that data can overrule it.
+# It is centred higher the more rivals an option has to outweigh.
+BINARY_SHARPNESS, RIVALS_SHARPNESS, SHARPNESS_SPREAD, DEGREES_OF_FREEDOM = 2.8, 2.8, 0.4, 3
+# Picks seek out unusual images, so an unseen class is rarer in the pool than Good-Turing would make it.
+UNSEEN_DISCOUNT = 0.5
+# Later picks sit where the classes meet, and holding one out leaves a hole there, so the fitted factor comes out low.
+PICK_ALLOWANCE, ALLOWANCE_FROM, ALLOWANCE_FULL = 1.1, 20, 70
+LONELY_SHARE, LEAST_REACH, DOUBT_FROM, DOUBT_FULL, MOST_DOUBT = 0.1, 0.05, 1.0, 0.5, 0.5
+
+
+@dataclass(frozen=True)
+class Calibration:
+    sharpness: float
+    floor: Floats
+    """The probability that each option keeps whatever the outputs, as few examples can rule nothing out."""
+
+    @classmethod
+    def fit(cls, held_out: Floats, truth: Floats, counts: Floats) -> Self:
+        """From held-out outputs and one-hot labels, (examples, decisions, options), and each option's count among
+        all examples, (decisions, options).
+        """
+        decisions, options = counts.shape
+        examples, unseen = counts[0].sum(), counts == 0
+        floor = np.full(counts.shape, 1 / (examples + 2) / options / decisions)
+        if decisions == 1 and unseen.any():
+            good_turing = ((counts == 1).sum() + 0.5) / (examples + 2)
+            # However few classes are left to share that, one that no pick has met is no commoner than the average.
+            floor += unseen * UNSEEN_DISCOUNT * min(good_turing / unseen.sum(), 1 / options)
+        # A class's only example cannot be got right once it is held out, which says nothing of the other images.
+        truth = truth * (counts > 1)
+        steps = np.linspace(-8, 5, 66)
+        factors = (BINARY_SHARPNESS + RIVALS_SHARPNESS * np.log(options - 1)) * np.exp(SHARPNESS_SPREAD * steps)
+        fit = np.array([(cls(factor, floor)(held_out) * truth).sum() for factor in factors])
+        allowance = np.interp(examples, [ALLOWANCE_FROM, ALLOWANCE_FULL], [1, PICK_ALLOWANCE])
+        return cls(float(allowance * softmax(fit + t.logpdf(steps, DEGREES_OF_FREEDOM)) @ factors), floor)
+
+    def __call__(self, outputs: Floats) -> Floats:
+        """Log probabilities, of the same shape. The floor lowers scores, but never changes the likeliest option."""
+        earned = softmax(self.sharpness * outputs, axis=-1) * (1 - self.floor.sum(-1, keepdims=True))
+        return np.log(earned + np.minimum(self.floor, self._most_floor(earned)))
+
+    def _most_floor(self, earned: Floats) -> Floats:
+        """What leaves each option short of the likeliest."""
+        least = self.floor.min(axis=-1, keepdims=True)
+        behind = earned.max(axis=-1, keepdims=True) - earned
+        return np.where(behind > 0, least + behind / 2, np.inf)
+
+
+def shrink_out_of_distribution(log_probabilities: Floats, resemblance: Floats, usual: Floats) -> Floats:
+    """Move the rows that are further from the examples than examples usually are from each other towards even odds.
+
+    Held-out examples say nothing about such rows, which may be of a new domain or a new class.
+    """
+    reach = max(float(np.quantile(usual, LONELY_SHARE)), LEAST_REACH)
+    _, decisions, options = log_probabilities.shape
+    doubt = np.interp(resemblance / reach, [DOUBT_FULL, DOUBT_FROM], [MOST_DOUBT / decisions, 0])[:, None, None]
+    return np.log((1 - doubt) * np.exp(log_probabilities) + doubt / options)
+
+
+def accuracy_interval(mean_score: float, held_out: int) -> tuple[float, float]:
+    """Where the accuracy of predictions with that mean score is likely to lie. Picks tell less than a random sample."""
+    return wilson_interval(mean_score, held_out / 2)
+
+
+def wilson_interval(share: float, count: float) -> tuple[float, float]:
+    """A 95% interval for a share that rests on that many observations."""
+    weight = norm.ppf(0.975) ** 2 / count
+    middle, reach = share + weight / 2, np.sqrt(weight * share * (1 - share) + weight**2 / 4)
+    return max(float((middle - reach) / (1 + weight)), 0), min(float((middle + reach) / (1 + weight)), 1)

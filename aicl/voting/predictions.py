@@ -1,0 +1,52 @@
+"""From probabilities to the label and score of each row."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from aicl.questions import Floats, Ints, Label, Labels, Question
+
+# Experts err too, so not even a copy of an example is certain.
+HIGHEST_SCORE = 0.99
+EVIDENT_HABIT = 5
+
+
+class Predictions:
+    def __init__(self, log_probabilities: Mapping[Question, Floats], examples: Mapping[int, Labels]) -> None:
+        """Each question's array is (rows, decisions, options). A row that is an example keeps its labels."""
+        self.log_probabilities = log_probabilities
+        self.options: dict[Question, Ints] = {}
+        total = np.zeros(1)
+        for question, logs in log_probabilities.items():
+            known = {row: labels[question.name] for row, labels in examples.items() if question.name in labels}
+            options = logs.argmax(axis=-1)
+            if question.multiple:
+                _apply_label_constraints(question, options, logs[..., 1], list(known.values()))
+            chosen = np.take_along_axis(logs, options[..., None], axis=-1).sum(axis=(1, 2))
+            for row, label in known.items():
+                options[row], chosen[row] = question.encode(label), 0
+            self.options[question] = options
+            total = total + chosen
+        self.scores: Floats = np.minimum(np.exp(total), HIGHEST_SCORE)
+        """The chance that all of a row's labels are right."""
+
+    def __bool__(self) -> bool:
+        return bool(self.options)
+
+    def labels(self, row: int) -> dict[str, Label]:
+        return {question.name: question.decode(options[row]) for question, options in self.options.items()}
+
+
+def _apply_label_constraints(question: Question, ticks: Ints, log_yes: Floats, examples: list[Label]) -> None:
+    """Tick as experts do: never nothing if they never do, and a class such as "No Finding" only on its own."""
+    likeliest = log_yes.argmax(axis=1)
+    alone = Counter(label[0] for label in examples if len(label) == 1)
+    accompanied = {name for label in examples if len(label) > 1 for name in label}
+    for column, name in enumerate(question.classes):
+        if alone[name] >= EVIDENT_HABIT and name not in accompanied:
+            ticks[(likeliest == column) & (ticks[:, column] == 1)] = np.eye(len(question.classes))[column]
+            ticks[likeliest != column, column] = 0
+    if len(examples) >= EVIDENT_HABIT and all(examples):
+        empty = ~ticks.any(axis=1)
+        ticks[empty, likeliest[empty]] = 1

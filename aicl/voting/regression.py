@@ -1,0 +1,83 @@
+"""Gaussian-process regression from a pool's features to one-hot labels, refined on the unlabelled images."""
+
+import numpy as np
+from scipy.linalg import solve
+from scipy.special import softmax
+
+from aicl.pool import Pool, row_chunks
+from aicl.questions import Flags, Floats, Ints
+from aicl.voting.kernel import MAX_EXPLAINED, Kernel
+
+# These bound the cubic steps, so that time grows linearly with the pool and hardly at all with further examples.
+MAX_ANCHORS, MAX_UNLABELLED = 1600, 800
+PSEUDO_LABEL_SHARPNESS, PSEUDO_LABEL_NOISE = 8.0, 2.0
+RARITY_BONUS = 0.5
+PRIOR_CREDIBLE, MOST_CREDIT = 0.3, 1.0
+
+
+class Regression:
+    def __init__(self, pool: Pool, rows: Ints, truth: Floats, trained: Flags, guesses: Floats | None = None) -> None:
+        """`truth` is one-hot, (rows, decisions, options). `trained` flags the rows that a retrained view has seen.
+
+        `guesses` are probabilities for the whole pool that need no labels, such as zero-shot ones. The regression
+        starts from them as far as the labels bear them out.
+        """
+        seen = truth.any(axis=0)
+        even_odds = seen / seen.sum(axis=-1, keepdims=True)
+        self.kernel = Kernel.fit(pool, rows, truth - even_odds, trained)
+        self._start = np.broadcast_to(even_odds.astype(np.float32), (len(pool), *seen.shape))
+        if guesses is not None:
+            leaning = (guesses - even_odds).astype(np.float32)
+            self._start = self._start + self._credit(rows, truth - even_odds, leaning[rows]) * leaning
+
+        unlabelled = pool.sample(np.setdiff1d(np.arange(len(pool)), rows), MAX_UNLABELLED)
+        anchors = self._anchors(rows, truth)
+        rows, truth, noise = rows[anchors], truth[anchors], np.full(len(anchors), self.kernel.noise)
+        self._solve(rows, truth, noise)
+        # Then again, with unlabelled rows as noisy examples of their predicted labels.
+        logits = PSEUDO_LABEL_SHARPNESS * self(unlabelled)
+        # Left alone, a common class would grow at the expense of the rare ones.
+        counts = softmax(logits, axis=-1).sum(axis=0) + truth.sum(axis=0) + 1e-3
+        predicted = softmax(logits - RARITY_BONUS * seen * np.log(counts / counts.max(axis=-1, keepdims=True)), axis=-1)
+        self._solve(
+            np.concatenate([rows, unlabelled]),
+            np.concatenate([truth, predicted]),
+            np.concatenate([noise, np.full(len(unlabelled), PSEUDO_LABEL_NOISE)]),
+        )
+
+    def __call__(self, rows: Ints) -> Floats:
+        """Outputs of shape (rows, decisions, options), near 1 for the right option and 0 for the others."""
+        outputs = self._start[rows]
+        for chunk in row_chunks(len(rows)):
+            covariance = self.kernel.between(self.kernel.features(rows[chunk]), self._centres)
+            outputs[chunk] += np.tensordot(covariance, self._duals, axes=1)
+        return outputs
+
+    def _credit(self, rows: Ints, targets: Floats, leaning: Floats) -> float:
+        """The posterior mean of the share of the guesses to start from, which may well be none."""
+        count = min(len(rows), MAX_EXPLAINED)
+        targets, leaning = targets[:count].reshape(count, -1), leaning[:count].reshape(count, -1)
+        features = self.kernel.features(rows[:count])
+        precision = np.linalg.inv(self.kernel.between(features, features) + self.kernel.noise * np.eye(count))
+        shares = np.linspace(0, MOST_CREDIT, 11)
+        misfits = np.array([np.sum(rest * (precision @ rest)) for rest in (targets - s * leaning for s in shares)])
+        prior = np.where(shares > 0, PRIOR_CREDIBLE / 10, 1 - PRIOR_CREDIBLE)
+        fit = -count * np.linalg.matrix_rank(targets) / 2 * np.log(misfits + 1e-9)
+        return float(softmax(fit + np.log(prior)) @ shares)
+
+    def _anchors(self, rows: Ints, truth: Floats) -> Ints:
+        """Which examples to regress on. Of very many, the first, and those that the first explain worst."""
+        everyone = np.arange(len(rows))
+        if len(rows) <= MAX_ANCHORS:
+            return everyone
+        first, others = np.split(everyone, [MAX_ANCHORS // 2])
+        self._solve(rows[first], truth[first], np.full(len(first), self.kernel.noise))
+        misfit = np.abs(self(rows[others]) - truth[others]).max(axis=(1, 2))
+        return np.concatenate([first, others[np.argsort(-misfit)[: len(first)]]])
+
+    def _solve(self, rows: Ints, truth: Floats, noise: Floats) -> None:
+        self._centres = self.kernel.features(rows)
+        covariance = self.kernel.between(self._centres, self._centres) + np.diag(noise)
+        targets = truth - self._start[rows]
+        duals = solve(covariance, targets.reshape(len(rows), -1), assume_a="pos")
+        self._duals = duals.reshape(targets.shape).astype(np.float32)

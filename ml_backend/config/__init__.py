@@ -1,0 +1,1 @@
+"""What operators and managers can set, and the names of the jobs."""

@@ -1,0 +1,132 @@
+"""A manager's settings for one project, kept as the backend's "extra params" in Label Studio."""
+
+import json
+import math
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from aicl.errors import AiclError
+from aicl.strategies import DEFAULT_NEIGHBOURS, Depth, Distance, Prompting, Selection
+from ml_backend.config.environment import describe_invalid, split_commas
+
+MAX_LENGTH = 200_000
+DEFAULT_BUDGET_SHARE, DEFAULT_BUDGET_RANGE = 0.1, (10, 200)
+
+
+def _percentage(value: object) -> float | None:
+    match = re.fullmatch(r"\s*(\d{1,3}(?:[.,]\d+)?)\s*%\s*", value) if isinstance(value, str) else None
+    return float(match[1].replace(",", ".")) if match else None
+
+
+def _budget(value: object) -> int | str | None:
+    percent = _percentage(value)
+    if percent is not None and percent <= 100:
+        return f"{percent:g}%"
+    if re.fullmatch(r"\d{1,9}", str(value).strip()):
+        return int(str(value))
+    if value is None:
+        return None
+    raise ValueError('must be a count such as 70 or a percentage such as "10%"')
+
+
+def share_or_percentage(value: object) -> object:
+    percent = _percentage(value)
+    return value if percent is None else percent / 100
+
+
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+
+
+class ProjectSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    budget: Annotated[int | str | None, BeforeValidator(_budget)] = Field(
+        None, description="Expert labels wanted: a count, or a percentage of the tasks. Default: 10%, from 10 to 200."
+    )
+    selection: Annotated[Selection, AnyCase] = Field(
+        Selection.SRS, description="How picks are chosen: srs, srs-paper, random or begin."
+    )
+    batches: int = Field(1, ge=1, le=1000, description="How many first batches srs-paper spends the budget on.")
+    preannotate_now: bool = Field(False, description="Pre-annotate without waiting for the budget to be spent.")
+    encoder: str | None = Field(None, description="One of the encoders that the server offers. Default: its first.")
+    question_field: str | None = Field(
+        None, description="The task field with a question about the image. Default: question, if the config shows it."
+    )
+    domain_field: str | None = Field(
+        None, description="The task field that names the image's origin. Default: domain, hospital, scanner or site."
+    )
+    borrow_from: Annotated[list[int], BeforeValidator(split_commas)] = Field(
+        [], max_length=50, description="Ids of connected projects whose examples are used too."
+    )
+    renames: dict[str, str] = Field(
+        {},
+        description="For each class that has left the config, the class that its labels count as. See `aicl rename`.",
+    )
+    training_depth: Annotated[Depth | None, AnyCase] = Field(
+        None, description="What retraining changes: head, blocks, full or paper. Default: blocks on a GPU, else head."
+    )
+
+    prompting: Annotated[Prompting, AnyCase] = Field(
+        Prompting.SIM_TOPK_PC, description="The LMM's prompt: simtopkpc, topkpr, randompr, contrastive or zero-shot."
+    )
+    neighbours: int = Field(DEFAULT_NEIGHBOURS, ge=1, le=16, description="Examples in each prompt.")
+    distance: Annotated[Distance, AnyCase] = Field(
+        Distance.COSINE, description="How the nearest examples are found: cosine, euclidean or manhattan."
+    )
+    instructions: str = Field("", max_length=10_000, description="For the LMM. Default: the annotators' instructions.")
+    descriptions: dict[str, Annotated[str, Field(max_length=2000)]] = Field(
+        {}, description="What each class looks like. Default: the Choice's hint."
+    )
+    lmm_share: Annotated[float, BeforeValidator(share_or_percentage)] = Field(
+        1, ge=0, le=1, description="The least certain share of the tasks that goes to the LMM. 0 sends nothing."
+    )
+    spend_cap: float = Field(5, ge=0, description="The most that the project may spend on the LMM, in US dollars.")
+    request_cap: int = Field(2000, ge=0, description="The most requests to an LMM whose price is unknown.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_names(cls, values: dict[str, Any]) -> dict[str, Any]:
+        values = {name.strip().lower().replace("-", "_"): value for name, value in values.items()}
+        if unknown := values.keys() - cls.model_fields.keys():
+            raise ValueError(f"there is no setting {min(unknown)!r}; choose from {', '.join(cls.model_fields)}")
+        return values
+
+    @classmethod
+    def parse(cls, extra_params: object) -> Self:
+        """Read extra params, which are text when typed in Label Studio and may be an object when set by its API."""
+        values = extra_params or {}
+        if isinstance(values, str):
+            if len(values) > MAX_LENGTH:
+                raise AiclError(f"The extra params are longer than {MAX_LENGTH:,} characters. Shorten them.")
+            try:
+                values = json.loads(values.strip() or "{}")
+            except (ValueError, RecursionError) as error:
+                raise AiclError(f'The extra params are not JSON ({error}). Write them as {{"budget": 70}}.') from None
+        if not isinstance(values, dict):
+            raise AiclError('The extra params must be a JSON object. Write them as {"budget": 70}.')
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise AiclError(f"Correct the project's settings: {describe_invalid(error)}.") from None
+
+    def changed(self, changes: dict[str, Any]) -> Self:
+        """Apply `changes`, in which None restores a default. Mappings are merged, and an empty entry is removed."""
+        values = {**self.model_dump(), **changes}
+        for name in ("descriptions", "renames"):
+            merged = {**getattr(self, name), **(changes.get(name) or {})}
+            values[name] = {key: text for key, text in merged.items() if text}
+        return self.parse({name: value for name, value in values.items() if value is not None})
+
+    def as_extra_params(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)
+
+    def budget_for(self, tasks: int) -> int:
+        """The number of expert labels wanted in a project of that many tasks."""
+        if isinstance(self.budget, int):
+            return self.budget
+        if self.budget is None:
+            least, most = DEFAULT_BUDGET_RANGE
+            return min(max(round(tasks * DEFAULT_BUDGET_SHARE), least), most)
+        return math.ceil(round(tasks * float(self.budget.removesuffix("%")) / 100, 6))

@@ -1,0 +1,1 @@
+"""The one process that decides what each project needs, and the only one that writes predictions."""

@@ -1,0 +1,162 @@
+"""The job that works out how good a project's pre-annotations are, and what its data looks like."""
+
+import json
+from collections import Counter, defaultdict
+from statistics import fmean
+
+import numpy as np
+
+from aicl import inspection
+from aicl.accuracy import Accuracy
+from aicl.errors import AiclError
+from aicl.lmm.prompts import spelled, spelled_label
+from aicl.voting.calibration import accuracy_interval
+from ml_backend.config.lanes import Lane
+from ml_backend.fingerprint import fingerprint
+from ml_backend.label_studio.annotations import Source
+from ml_backend.planning.state import State
+from ml_backend.project import NotYet
+from ml_backend.project.states import Workshop
+from ml_backend.reports.insights import ClassCount, Confusion, Finding, Insights
+from ml_backend.store.schema import Job
+from ml_backend.store.task_row import TaskRow
+
+MOST_LISTED, MOST_OUTLIERS, MOST_CONFUSIONS, MOST_IN_GROUP = 24, 12, 8, 4
+WORTHWHILE_GAIN, SUSPECT_BELOW = 0.03, 0.1
+
+
+class InsightsJob:
+    def __init__(self, workshop: Workshop) -> None:
+        self._workshop = workshop
+        self._layout: tuple[str, np.ndarray, np.ndarray, np.ndarray] | None = None
+
+    def __call__(self, job: Job) -> None:
+        workshop, state = self._workshop, self._workshop.state(job.project_id)
+        if why := state.setup.config.why_left_to_annotators:
+            raise AiclError(why)
+        if state.snapshot is None:
+            raise NotYet if state.arriving else AiclError("No image has been embedded yet. Import some first.")
+        pool, key = state.snapshot.pool, fingerprint(state.snapshot.encoders, list(state.snapshot.rows))
+        if self._layout is None or self._layout[0] != key:
+            self._layout = (
+                key,
+                inspection.map_positions(pool),
+                inspection.near_copy_groups(pool),
+                inspection.loneliest(pool, MOST_OUTLIERS),
+            )
+        _, positions, groups, loneliest = self._layout
+
+        tasks = [task for task in state.tasks if task.id in state.row_of]
+        first_task = {state.row_of[task.id]: task for task in reversed(tasks)}
+        copies = defaultdict(list)
+        for task in tasks:
+            copies[groups[state.row_of[task.id]]].append(task.id)
+        duplicates = sorted((ids for ids in copies.values() if len(ids) > 1), key=len, reverse=True)
+        insights = Insights(
+            **_quality(state),
+            classes=_class_counts(state),
+            suspects=_suspects(state)[:MOST_LISTED],
+            disputed=[Finding(tasks=[task.id], note=spelled(task.labels)) for task in tasks if task.agreement < 1][
+                :MOST_LISTED
+            ],
+            duplicates=[
+                Finding(tasks=ids[:MOST_IN_GROUP], note=f"{len(ids):,} alike") for ids in duplicates[:MOST_LISTED]
+            ],
+            duplicate_tasks=sum(len(ids) - 1 for ids in duplicates),
+            outliers=[
+                Finding(tasks=[first_task[row].id], note=_label(first_task[row]))
+                for row in loneliest
+                if row in first_task
+            ],
+        )
+        points = _points(tasks, positions[[state.row_of[task.id] for task in tasks]])
+        workshop.store.insights.save(
+            job.project_id, insights.model_dump(mode="json"), json.dumps(points, separators=(",", ":"))
+        )
+        workshop.store.jobs.update(job.project_id, [Lane.INSIGHTS], result={"ready": True})
+
+
+def _label(task: TaskRow) -> str:
+    return spelled(task.labels or task.accepted or (task.predicted if task.is_preannotated else {}))
+
+
+def _quality(state: State) -> dict[str, object]:
+    vote, reviewed = state.vote, [task for task in state.tasks if task.source == Source.REVIEWED and task.predicted]
+    scores = [task.confidence for task in state.tasks if task.is_preannotated]
+    if len(scores) < len(state.open_tasks) / 2 and vote.predictions:
+        scores = [vote.predictions.scores[row] for row in state.open_tasks if row not in vote.examples]
+    judged = min((len(ballot.held_out_rows) for ballot in vote.ballots), default=0)
+    curve = inspection.learning_curve(vote)
+    gain = curve[-1][1] - curve[-2][1] if len(curve) > 1 else None
+    advice = (
+        "More labels are likely to help."
+        if gain and gain >= WORTHWHILE_GAIN
+        else "More labels are likely to add little."
+    )
+    return {
+        "accuracy": _estimate(fmean(scores), judged) if scores and judged else None,
+        "curve": curve,
+        "advice": ""
+        if gain is None
+        else f"Going from {curve[-2][0]:,} labels to {curve[-1][0]:,} added about {100 * gain:.0f} points. {advice}",
+        "confusions": [
+            Confusion(labelled=spelled_label(given), voted=spelled_label(voted), count=count)
+            for (given, voted), count in inspection.confusions(vote).most_common(MOST_CONFUSIONS)
+        ],
+        "reviewed": len(reviewed),
+        "changed": sum(
+            not state.setup.config.renamed(task.predicted).items() <= task.labels.items() for task in reviewed
+        ),
+    }
+
+
+def _estimate(mean_score: float, judged: int) -> Accuracy:
+    low, high = accuracy_interval(mean_score, judged)
+    return Accuracy(value=mean_score, low=low, high=high)
+
+
+def _class_counts(state: State) -> list[ClassCount]:
+    people = Counter(
+        (question, name) for task in state.tasks for question, label in task.labels.items() for name in label
+    )
+    predicted = (task.predicted if task.is_preannotated else task.accepted for task in state.tasks)
+    model = Counter((question, name) for labels in predicted for question, label in labels.items() for name in label)
+    return [
+        ClassCount(
+            name=f"{q.name}: {name}" if len(state.questions) > 1 else name,
+            people=people[q.name, name],
+            model=model[q.name, name],
+        )
+        for q in state.questions
+        for name in q.classes
+    ]
+
+
+def _suspects(state: State) -> list[Finding]:
+    """The project's own labels that the other examples contradict, least believable first."""
+    findings = []
+    for row, question, suggested, likelihood in inspection.label_doubts(state.vote):
+        task = state.examples[row]
+        if (
+            task.project_id == state.setup.project.id
+            and likelihood < SUSPECT_BELOW
+            and suggested != task.labels[question.name]
+        ):
+            note = f"{spelled_label(task.labels[question.name])}, but looks like {spelled_label(suggested)}"
+            findings.append(Finding(tasks=[task.id], note=note))
+    return findings
+
+
+def _points(tasks: list[TaskRow], positions: np.ndarray) -> dict[str, object]:
+    """The map, column by column, with labels and domains as indices into lists of their names."""
+    points: dict[str, object] = {
+        "task": [task.id for task in tasks],
+        "x": positions[:, 0].round(4).tolist(),
+        "y": positions[:, 1].round(4).tolist(),
+        "score": [1 if task.labels else round(task.confidence, 2) if _label(task) else None for task in tasks],
+        "by_person": [int(bool(task.labels)) for task in tasks],
+    }
+    for column, values in (("label", list(map(_label, tasks))), ("domain", [task.domain for task in tasks])):
+        places = {name: place for place, (name, _) in enumerate(Counter(values).most_common())}
+        points |= {column: [places[value] for value in values], f"{column}_names": list(places)}
+    return points

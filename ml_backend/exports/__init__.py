@@ -1,1 +1,0 @@
-"""Taking a project's labels out, people's and ours."""

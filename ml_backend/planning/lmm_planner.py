@@ -1,0 +1,180 @@
+"""What the LMM has been asked about a project, and what it is to be asked next."""
+
+import math
+from collections import Counter
+from functools import cached_property
+from typing import Any
+
+from pydantic import BaseModel
+
+from aicl.lmm.fusion import Fusion
+from aicl.lmm.models import ModelName
+from aicl.lmm.prompts import Brief, Case
+from aicl.lmm.replies import Answer, Failure
+from aicl.lmm.retrieval import Retriever
+from ml_backend.config.project_settings import ProjectSettings
+from ml_backend.fingerprint import fingerprint
+from ml_backend.label_studio.annotations import Source
+from ml_backend.planning.state import State
+from ml_backend.project.services import Services
+from ml_backend.reports.status import Lmm
+from ml_backend.store.ledger import Caps
+
+FEWEST_CHECKS, MOST_CHECKS = 20, 200
+LEAST_USABLE_SHARE = 0.25
+
+
+class Request(BaseModel):
+    item: str
+    prompt: list[int | str]
+    """A number stands for that task's image."""
+    shown: dict[str, str]
+
+
+class Order(BaseModel):
+    """The next requests, as the sync job hands them to the ask job."""
+
+    model: str
+    setup: str
+    brief: Brief
+    spend_cap: float
+    request_cap: int
+    last_answer: int
+    """Answers up to this id have been taken into account."""
+    lenders: list[int] = []
+    """The other projects whose images the requests may hold."""
+    requests: list[Request] = []
+
+    @property
+    def caps(self) -> Caps:
+        return Caps(fingerprint(self.setup, self.spend_cap, self.request_cap), self.spend_cap, self.request_cap)
+
+
+def caps(services: Services, settings: ProjectSettings) -> dict[str, Any]:
+    """The project's, within the server's ceilings."""
+    return {
+        "spend_cap": min(settings.spend_cap, services.environment.max_spend),
+        "request_cap": min(settings.request_cap, services.environment.max_requests),
+    }
+
+
+class LmmPlanner:
+    def __init__(self, services: Services, state: State, model: ModelName, earlier_prompt: str | None = None) -> None:
+        """With `earlier_prompt`, it holds the answers that were given to that one."""
+        assert state.snapshot is not None
+        self._state, self._model, self._items = state, model, list(state.snapshot.rows)
+        settings, project = state.setup.settings, state.setup.project
+        brief = Brief(state.questions, settings.instructions or project.instructions, settings.prompting)
+        # The examples are left out of this, so that a new label does not have every task asked again.
+        wording = brief.prompt([], Case(0))
+        setup = earlier_prompt or fingerprint(
+            model, wording, settings.prompting, settings.neighbours, settings.distance
+        )
+        stored = services.store.answers.rows(project.id, setup)
+        self.order = Order(
+            model=str(model),
+            setup=setup,
+            brief=brief,
+            **caps(services, settings),
+            last_answer=stored[-1].id if stored else 0,
+            lenders=list(filter(services.lets_images_out, state.setup.lenders)),
+        )
+        senders = {project.id, *self.order.lenders}
+        self._withheld = {row for row, task in state.examples.items() if task.project_id not in senders}
+
+        # A label given with our pre-annotation in view may echo the LMM, so it is a check only if there are few others.
+        blind = sum(task.source == Source.EXPERT for task in state.examples.values())
+        fair = [row for row in state.examples if row not in state.snapshot.trained_on and row not in self._withheld]
+        self.checks = fair[: min(max(blind, FEWEST_CHECKS), MOST_CHECKS)]
+        self._labels = {self._items[row]: fingerprint(task.labels) for row, task in state.examples.items()}
+        self.answers: dict[int, Answer] = {}
+        """By row, the latest answer whose prompt is still true."""
+        checks, rows = set(self.checks), state.snapshot.rows
+        for answer in stored:
+            row = rows.get(answer.item)
+            if row is None or not answer.shown.items() <= self._labels.items():
+                continue
+            if row in state.examples and not (row in checks and self._is_blind(row, answer.shown)):
+                continue
+            failure = Failure(answer.failure) if answer.failure else None
+            self.answers[row] = Answer(answer.labels, answer.confidence, answer.reason, failure)
+        about_picks = {self._items[row] for row, task in state.examples.items() if task.source == Source.EXPERT}
+        self._answered_tasks = len({answer.item for answer in stored} - about_picks)
+
+    @cached_property
+    def fusion(self) -> Fusion:
+        return Fusion(self._state.vote, self.answers)
+
+    def unasked_checks(self) -> list[int]:
+        return [row for row in self.checks if row not in self.answers]
+
+    def unasked_tasks(self, picks: set[int], share: float, ranked: bool = True) -> list[int]:
+        """Rows within the share, least certain first unless only their number matters."""
+        state = self._state
+        rows = [row for row in state.unsettled_tasks if row not in state.examples and row not in picks]
+        unasked = [row for row in rows if row not in self.answers]
+        if ranked and state.vote.predictions:
+            scores = state.vote.predictions.scores
+            unasked.sort(key=lambda row: scores[row])
+        if share == 1:
+            return unasked
+        reviewed = sum(task.source == Source.REVIEWED for task in state.tasks)
+        return unasked[: max(math.ceil(share * (len(rows) + reviewed)) - self._answered_tasks, 0)]
+
+    def request(self, row: int) -> Request:
+        state = self._state
+        shown = self._retriever.examples_for(row, self.order.brief.prompting)
+        examples = [Case(task.id, task.text, task.labels) for task in map(state.examples.__getitem__, shown)]
+        task = state.examples.get(row) or state.open_tasks[row][0]
+        return Request(
+            item=self._items[row],
+            prompt=self.order.brief.prompt(examples, Case(task.id, task.text)),
+            shown={self._items[other]: self._labels[self._items[other]] for other in shown},
+        )
+
+    def why_stopped(self) -> str | None:
+        project, order = self._state.setup.project, self.order
+        if self._state.setup.settings.lmm_share == 0:
+            return "lmm_share is 0, so nothing is sent."
+        if project.lmm_pause:
+            return project.lmm_pause
+        failures = Counter(answer.failure for answer in self.answers.values() if answer.failure)
+        enough = len(self.answers) >= min(len(self.checks) or FEWEST_CHECKS, FEWEST_CHECKS)
+        if enough and failures.total() > (1 - LEAST_USABLE_SHARE) * len(self.answers):
+            cause = failures.most_common(1)[0][0]
+            detail = next(answer.reason for answer in self.answers.values() if answer.failure == cause)
+            return (
+                f"{failures.total()} of {len(self.answers)} answers were unusable, mostly: {cause}"
+                f"{f' ({detail})' if detail else ''}. Try another model or other instructions."
+            )
+        if not self.unasked_checks() and not self.fusion.useful:
+            return "On the expert-labelled tasks the LMM adds nothing to the vote, so no more are sent."
+        if project.lmm_cap_reached == order.caps.name:
+            if self._model.price(1, 1) is None:
+                return f"The cap of {order.request_cap:,} requests is reached. Raise request_cap to go on."
+            return f"The spend cap of US${order.spend_cap:g} is reached. Raise spend_cap to go on."
+        return None
+
+    def report(self, unasked: int) -> Lmm:
+        checks = len(self.checks) - len(self.unasked_checks())
+        priced = self._model.price(1, 1) is not None
+        return Lmm(
+            model=str(self._model),
+            checks=checks,
+            checks_wanted=len(self.checks) if unasked else checks,
+            answered=len(self.answers) - checks,
+            wanted=len(self.answers) - checks + unasked,
+            failures=Counter(answer.failure.value for answer in self.answers.values() if answer.failure),
+            accuracy=self.fusion.accuracies(),
+            request_cap=None if priced else self.order.request_cap,
+            spend_cap=self.order.spend_cap if priced else None,
+            stopped=self.why_stopped() if unasked or self.unasked_checks() or not self.answers else None,
+        )
+
+    @cached_property
+    def _retriever(self) -> Retriever:
+        settings = self._state.setup.settings
+        return Retriever(self._state.vote, settings.neighbours, settings.distance, self._withheld)
+
+    def _is_blind(self, row: int, shown: dict[str, str]) -> bool:
+        return not any(self._items[copy] in shown for copy in self._retriever.near_copies(row))

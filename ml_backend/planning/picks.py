@@ -1,0 +1,109 @@
+"""Keeping a project's queue of picks."""
+
+import statistics
+
+import numpy as np
+from pydantic import BaseModel
+
+from aicl.selection import LEAST_LEAD, Picker
+from aicl.shift import Shift, find_shift
+from ml_backend.fingerprint import fingerprint
+from ml_backend.planning.state import State
+
+LEAD_PER_ANNOTATOR, MOST_LEAD = 3, 60
+TASKS_PER_EXTRA_LEAD = 10_000
+SPARES_PER_ANNOTATOR, MOST_SPARES = 20, 200
+# Label Studio keeps a task from others for a day once someone has opened it, and does not tell us which it has.
+LOCK_SECONDS = 24 * 3600
+# A pick is replaced once it has been open for this many times the usual gap between labels, within these bounds.
+# If its label comes after all, it still counts.
+PATIENCE_FACTOR, LEAST_PATIENCE, MOST_PATIENCE = 4, 180, 3600
+PACE_LABELS = 10
+
+
+class Plan(BaseModel):
+    """The picks not yet labelled, in order, and what they were chosen from."""
+
+    tasks: list[int] = []
+    method: str = ""
+    newest_task: int = 0
+    last_annotation: int = 0
+    passed_over: int = 0
+    """The labels in a row that were given on blank spares while more picks waited than people can hold."""
+    opened: dict[int, float] = {}
+    """For the picks that someone has probably opened and not submitted, since when."""
+
+
+def lead_for(state: State) -> int:
+    """How many picks to keep ahead. More would be chosen with fewer labels known; fewer could run out."""
+    lead = LEAD_PER_ANNOTATOR * (state.annotators + 1) + len(state.tasks) // TASKS_PER_EXTRA_LEAD
+    return min(max(lead, LEAST_LEAD), MOST_LEAD)
+
+
+def spares_for(state: State) -> int:
+    """Enough to keep the annotators going through a restart of the backend. Each is rewritten as labels come in."""
+    return min(SPARES_PER_ANNOTATOR * max(state.annotators, 2), MOST_SPARES)
+
+
+def picks_nearly_done(state: State) -> bool:
+    """From then on the spares are pre-annotated, so that whoever comes after the last pick does not pass the budget."""
+    return state.budget - state.labelled <= min(spares_for(state), state.budget) // 2
+
+
+def next_plan(state: State, shift: Shift, now: float) -> Plan:
+    """Carry on with the stored plan, unless the pool has grown or the method has changed since it was made."""
+    settings = state.setup.settings
+    plan = Plan.model_validate(state.setup.project.plan or {})
+    if state.snapshot is None:
+        servable = {task.id for task in state.tasks if task.servable and state.active}
+        return plan.model_copy(update={"tasks": [task for task in plan.tasks if task in servable]})
+    plan, patience = _with_opened_picks(plan, state, now), _patience(state)
+    abandoned = {task for task, since in plan.opened.items() if now - since > patience}
+    method = fingerprint(settings.selection, settings.batches, state.snapshot.encoders[0])
+    newest = max(state.row_of, default=0)
+    if method != plan.method or newest > plan.newest_task:
+        plan = plan.model_copy(update={"tasks": [], "method": method, "newest_task": newest})
+
+    candidates = {
+        row: tasks[0].id
+        for row, tasks in state.unsettled_tasks.items()
+        if row not in state.examples and tasks[0].id not in state.unviewable
+        if not any(task.skipped or task.id in abandoned for task in tasks)
+    }
+    left, lead = max(state.budget - state.labelled, 0), lead_for(state)
+    queue = [state.row_of[task] for task in plan.tasks if state.row_of.get(task) in candidates][:left]
+    if len(queue) < min(lead, left):
+        picker = Picker(state.budget, settings.selection, settings.batches)
+        queue = picker.top_up(state.vote, queue, state.labelled, lead, candidates, urgent=shift.imported)
+    return plan.model_copy(update={"tasks": [candidates[row] for row in queue]})
+
+
+def _patience(state: State) -> float:
+    times = sorted(task.saved_at for task in state.tasks if task.served)[-PACE_LABELS:]
+    gap = statistics.median_low(np.diff(times)) * state.annotators if len(times) > 2 else 0
+    return min(max(PATIENCE_FACTOR * gap, LEAST_PATIENCE), MOST_PATIENCE)
+
+
+def _with_opened_picks(plan: Plan, state: State, now: float) -> Plan:
+    """Each label from the queue shows that the picks ahead of it are held by others, and opens the next one."""
+    waiting = {task.id for task in state.tasks if task.servable}
+    opened = {task: since for task, since in plan.opened.items() if task in waiting and now - since < LOCK_SECONDS}
+    new = [task for task in state.tasks if task.served and task.first_annotation > plan.last_annotation]
+    # A pick that has been replaced came before all that are left.
+    places = dict.fromkeys(plan.opened, -1) | {task: place for place, task in enumerate(plan.tasks)}
+    if new:
+        furthest = max(places.get(task.id, len(plan.tasks)) for task in new)
+        reached = [task for task in plan.tasks[: furthest + 2] if task in waiting]
+        opened = dict.fromkeys(reached[: state.annotators + 1], now) | opened
+    last = max((task.first_annotation for task in new), default=plan.last_annotation)
+    in_turn = len(plan.tasks) <= state.annotators + 1 or any(task.id in places for task in new)
+    strays = sum(task.id not in state.audits.sampled and not task.predicted for task in new)
+    passed_over = 0 if in_turn else plan.passed_over + strays
+    return plan.model_copy(update={"opened": opened, "last_annotation": last, "passed_over": passed_over})
+
+
+def shift_in(state: State) -> Shift:
+    if len({task.wave for task in state.tasks}) < 2:
+        return Shift()
+    arrivals = [(state.row_of[task.id], task.wave) for task in state.tasks if task.id in state.row_of]
+    return find_shift(state.vote, *np.array(arrivals).T) if arrivals else Shift()

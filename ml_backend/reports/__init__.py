@@ -1,0 +1,1 @@
+"""What the backend tells a manager, as models that the server, the CLI and the console share."""

@@ -1,0 +1,80 @@
+"""Annotations that cannot be used as they are, each kind with the step that mends it."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+
+from ml_backend.label_studio.config import LabellingConfig
+from ml_backend.project.services import Setup
+from ml_backend.reports.status import UnknownClass
+from ml_backend.store.task_row import TaskRow
+
+MOST_CLASSES_NAMED, MOST_TASKS_NAMED = 10, 5
+
+
+def unknown_classes(config: LabellingConfig, tasks: list[TaskRow]) -> list[UnknownClass]:
+    counts = Counter(
+        (control.name, name)
+        for task in tasks
+        if task.closed
+        for control in config.controls
+        for name in (task.labels or task.accepted).get(control.name, ())
+        if name not in control.stored
+    )
+    return [UnknownClass(control=control, name=name, tasks=count) for (control, name), count in counts.most_common()]
+
+
+def label_problems(setup: Setup, tasks: list[TaskRow], unknown: list[UnknownClass]) -> Iterator[str]:
+    project_id, closed = setup.project.id, [task for task in tasks if task.closed]
+    for one in unknown[:MOST_CLASSES_NAMED]:
+        command = f"aicl rename {project_id} {'-- ' * one.name.startswith('-')}{shlex.quote(one.name)} NEW_NAME"
+        yield (
+            f'The labelling config lacks the class "{one.name}", which is the label of {task_count(one.tasks)}. Those '
+            "labels are exported as they were given, but similar images get no suggestion. Add the class to the "
+            f"config, or if it was renamed, give its new name in the console or with `{command}`."
+        )
+    if len(unknown) > MOST_CLASSES_NAMED:
+        yield f"The labelling config lacks {len(unknown) - MOST_CLASSES_NAMED:,} more classes that people have used."
+
+    for control in setup.config.controls:
+        given = [(task, task.labels.get(control.name)) for task in closed if task.labels or not task.finished]
+        if several := [task for task, label in given if label and len(label) > 1 and not control.takes_several]:
+            yield (
+                f"{control.name} takes one class, but has several in {_named(several)}. Those labels are exported as "
+                "they were given, but are not used as examples. Choose one in each, and press Update."
+            )
+        if unanswered := [task for task, label in given if label is None and task.unasked]:
+            yield (
+                f"{control.name} is unanswered in {_named(unanswered)}, labelled without that control on screen. "
+                "To answer it, reload Label Studio, open each and press Update; or load the answers from a table."
+            )
+    if changed := [task for task in closed if task.image_changed]:
+        yield (
+            f"The image or question was replaced after the label was given in {_named(changed)}. Those labels export "
+            "as image_changed, and are not used as examples. Check each and press Update, or if all still hold, keep "
+            f"them in the console or with `aicl keep-labels {project_id}`."
+        )
+    empty = [task for task in closed if task.finished and not (task.labels or task.accepted)]
+    if by_people := [task for task in empty if task.annotator is not None]:
+        yield (
+            f"No class was chosen in {_named(by_people)}. They export with no label. Choose one and press Update, or "
+            "delete the annotation to have the task served again."
+        )
+    if in_bulk := [task for task in empty if task.annotator is None]:
+        yield (
+            f"Blank predictions were accepted in bulk in {_named(in_bulk)}. They export with no label. Delete those "
+            "empty annotations to have the tasks served again."
+        )
+
+
+def task_count(tasks: int) -> str:
+    return "1 task" if tasks == 1 else f"{tasks:,} tasks"
+
+
+def _named(tasks: list[TaskRow]) -> str:
+    ids = ", ".join(str(task.id) for task in tasks[:MOST_TASKS_NAMED])
+    return (
+        f"task {ids}"
+        if len(tasks) == 1
+        else f"{task_count(len(tasks))} ({ids}{', …' * (len(tasks) > MOST_TASKS_NAMED)})"
+    )

@@ -1,0 +1,166 @@
+"""Bringing the store's copy of a project's tasks up to date, reading only what has changed."""
+
+from collections import defaultdict
+
+from aicl.io.tables import DOMAIN_FIELDS
+from ml_backend.config.lanes import Lane
+from ml_backend.fingerprint import fingerprint
+from ml_backend.label_studio.addresses import address_key
+from ml_backend.label_studio.annotations import AnnotationReader, Source
+from ml_backend.label_studio.client import MODEL_VERSION, OUR_VERSIONS, Json, seconds
+from ml_backend.label_studio.config import EVIDENCE_FIELD, field_value
+from ml_backend.label_studio.config_history import EDIT_SECONDS, ConfigHistory, last_shown_at
+from ml_backend.label_studio.panel_tag import is_quotable
+from ml_backend.planning.queue import Stamp
+from ml_backend.project.services import Services, Setup
+from ml_backend.store.task_row import TaskRow, item_name
+from ml_backend.store.tasks import Counts, Scope
+
+# A change shows only once its transaction has ended, so each read goes this many seconds back into the last.
+OVERLAP_SECONDS = 3
+MAX_TEXT_LENGTH = 2000
+SUPERSEDED_VERSION = f"{MODEL_VERSION}-duplicate"
+
+
+class Mirror:
+    def __init__(self, services: Services, setup: Setup) -> None:
+        self._label_studio, self._store = services.label_studio, services.store
+        self._project, self._config, self._encoder_order = setup.project, setup.config, setup.encoder_order
+        self._domain_fields = [setup.settings.domain_field] if setup.settings.domain_field else DOMAIN_FIELDS
+        self._renames = setup.settings.renames
+        self._history = ConfigHistory.model_validate(setup.project.config_history or {})
+        self._reader = AnnotationReader(self._config, self._history)
+
+    def refresh(self, remote: Json) -> None:
+        """`remote` is the project as Label Studio had it just now. Its counts reveal changes that leave no trace."""
+        project, tasks, now = self._project, self._store.tasks, self._their_time()
+        self._history.note(self._config, project.read_until or 0, now)
+        read_as = self._interpretation()
+        ours = self._read_tasks(project.read_until if read_as == project.read_as else None)
+        # An annotation may have shown a control to be older than was thought when others were read.
+        misread = self._interpretation() != read_as and any(task.unasked for task in tasks.rows(Scope(project.id)))
+        if ours.tasks < remote["task_number"] or misread:
+            ours = self._read_tasks(None)
+        if (ours.tasks, ours.annotations) != (remote["task_number"], _annotation_count(remote)):
+            # The counts also differ when people have been at work since they were taken.
+            later = self._label_studio.project(project.id)
+            if ours.tasks > max(remote["task_number"], later["task_number"]):
+                self._store.deletions.tasks(project.id, tasks.ids(project.id) - self._label_studio.task_ids(project.id))
+                ours = tasks.counts(project.id)
+            if ours.annotations != _annotation_count(remote) == _annotation_count(later):
+                ours = self._read_tasks(None)
+        if ours.predictions != remote["total_predictions_number"]:
+            self.read_predictions()
+        self._store.projects.update(
+            project.id,
+            config_history=self._history.model_dump(mode="json"),
+            read_as=self._interpretation(),
+            read_until=now - OVERLAP_SECONDS,
+            looked_at=self._store.clock(),
+        )
+
+    def read_predictions(self) -> None:
+        by_task = defaultdict(list)
+        for prediction in self._label_studio.predictions(self._project.id):
+            by_task[prediction["task"]].append(prediction)
+        changes = {}
+        for task in self._store.tasks.rows(Scope(self._project.id)):
+            columns = self.prediction_columns(task, by_task.get(task.id, []))
+            if any(getattr(task, name) != value for name, value in columns.items()):
+                changes[task.id] = columns
+        self._store.tasks.update(self._project.id, changes)
+
+    def prediction_columns(self, before: TaskRow, predictions: list[Json]) -> Json:
+        """What a task's row says of its predictions, given what it said before."""
+        ours = sorted((p for p in predictions if p["model_version"] in OUR_VERSIONS), key=lambda p: p["id"])
+        # A write that was cut off may have landed after all. A browser may hold either copy, so neither is deleted.
+        for duplicate in ours[1:]:
+            self._label_studio.change_prediction(duplicate["id"], {"model_version": SUPERSEDED_VERSION})
+        kept = ours[0] if ours else {"id": None, "result": [], "score": None, "model_version": None}
+        predicted, fill_times = self._config.read(kept["result"]), before.fill_times or []
+        # A result for a control that has gone reads as empty, and must be rewritten all the same.
+        if kept["result"] and not predicted:
+            predicted = {"": ()}
+        changed_at, filled_or_emptied = before.predicted_at, bool(predicted) != len(fill_times) % 2
+        if predicted != before.predicted or filled_or_emptied:
+            changed_at = seconds(kept["updated_at"]) if ours else self._their_time()
+        if filled_or_emptied:
+            fill_times = [*fill_times, changed_at]
+        unchanged = (predicted, kept["score"]) == (before.predicted, before.score)
+        return {
+            "prediction_count": len(predictions),
+            "prediction_id": kept["id"],
+            "queued": kept["model_version"] == MODEL_VERSION,
+            "predicted": predicted,
+            "score": kept["score"],
+            "fill_times": fill_times or None,
+            "predicted_at": changed_at,
+            **{name: getattr(before, name) if unchanged else None for name in Stamp._fields},
+        }
+
+    def _their_time(self) -> float:
+        return self._store.clock() + self._project.clock_offset
+
+    def _interpretation(self) -> str:
+        fields = self._config.question_field, self._domain_fields
+        return fingerprint(self._project.config, fields, self._renames, self._history.affects_all_tasks)
+
+    def _read_tasks(self, changed_since: float | None) -> Counts:
+        """Returns the mirror's counts afterwards."""
+        project_id, store = self._project.id, self._store
+        counts, rows = store.tasks.counts(project_id), store.tasks.by_id(project_id)
+        for number, page in enumerate(self._label_studio.tasks(project_id, changed_since)):
+            self._history.learn(self._config, (annotation for task in page for annotation in task["annotations"]))
+            before = (rows.get(task["id"]) or TaskRow(task["id"], project_id, wave=counts.examples) for task in page)
+            store.tasks.mirror(project_id, list(map(self._row, page, before)))
+            store.projects.update(project_id, last_change_at=store.clock())
+            if number == 1:
+                # This is a long read, and embedding need not wait for its end.
+                store.jobs.wake(project_id, Lane.EMBED, request=self._encoder_order)
+        if (after := store.tasks.counts(project_id)).tasks > counts.tasks:
+            store.projects.update(project_id, last_arrival_at=store.clock())
+        return after
+
+    def _row(self, task: Json, before: TaskRow) -> Json:
+        data, question_field = task["data"], self._config.question_field
+        address, domains = self._config.image_address(data), (field_value(data, f) for f in self._domain_fields)
+        prediction = self.prediction_columns(before, task["predictions"])
+        row = {
+            "id": task["id"],
+            "address": address,
+            "address_key": address_key(address),
+            "quotable": is_quotable(address),
+            "text": _as_text(field_value(data, question_field) if question_field else None),
+            "domain": _as_text(next((domain for domain in domains if domain is not None), None)).casefold(),
+            "wave": before.wave,
+            "has_old_panel": EVIDENCE_FIELD in data,
+            "annotation_count": len(task["annotations"]),
+            **vars(self._reader.verdict(task, prediction["fill_times"] or ())),
+            **prediction,
+        }
+        # Deleting a prediction removes the only sign that some annotations were made on top of it.
+        if row["saved_at"] == before.saved_at and (before.source, row["source"]) == (Source.REVIEWED, Source.EXPERT):
+            row["source"] = before.source
+        return row | self._replacement(task, row, before)
+
+    def _replacement(self, task: Json, row: Json, before: TaskRow) -> Json:
+        """Whether the task's image or question is another than people were shown, and since when."""
+        earlier, replaced_at, resaved = before.labelled_item, before.replaced_at, row["saved_at"] > before.saved_at
+        if before.address_key not in ("", row["address_key"]) or before.text not in ("", row["text"]):
+            if resaved or not before.image_changed:
+                earlier = item_name(before.digest, before.text) or earlier
+            replaced_at = seconds(task["updated_at"])
+            # If a later annotation has set the task's time, all that is known is that it was after the last read.
+            if resaved and replaced_at < row["saved_at"] + EDIT_SECONDS:
+                replaced_at = (self._project.read_until or 0) + OVERLAP_SECONDS
+        if resaved and last_shown_at(max(task["annotations"], key=lambda one: one["updated_at"])) >= replaced_at:
+            earlier = row["labelled_item"]
+        return {"labelled_item": earlier, "replaced_at": replaced_at}
+
+
+def _annotation_count(project: Json) -> int:
+    return project["total_annotations_number"] + project["skipped_annotations_number"]
+
+
+def _as_text(value: object) -> str:
+    return "" if value is None else " ".join(str(value).split())[:MAX_TEXT_LENGTH]

@@ -1,0 +1,1 @@
+"""Moving labels into a project and out of it."""

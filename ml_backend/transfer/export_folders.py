@@ -1,0 +1,58 @@
+"""The images themselves, as a ZIP file with a folder for each class."""
+
+import re
+import zlib
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import islice
+from typing import IO
+from zipfile import ZipFile
+
+from aicl.errors import AiclError, UnreadableImage
+from aicl.io.images import suffix_of
+from aicl.lmm.prompts import NONE_OF_THESE
+from ml_backend.label_studio.addresses import file_name
+from ml_backend.label_studio.config import LabellingConfig
+from ml_backend.label_studio.downloads import DOWNLOADS_AT_ONCE, Downloader
+from ml_backend.transfer.export_rows import Row
+
+MAX_NAME_LENGTH = 60
+
+
+def write_class_folders(downloader: Downloader, rows: Iterable[Row], config: LabellingConfig, file: IO[bytes]) -> None:
+    """An image with several classes is in each one's folder. With several controls, each has a folder of those."""
+
+    def fetch(row: Row) -> tuple[bytes, str]:
+        try:
+            content = downloader.fetch(row.task_id, row.image)
+            stem = _safe(file_name(row.image).rpartition(".")[0])
+            return content, f"{row.task_id}{'-' * bool(stem)}{stem}{suffix_of(content)}"
+        except UnreadableImage as error:
+            raise AiclError(f"Nothing was exported, because of the image of task {row.task_id}: {error}.") from None
+
+    labelled, folders = (row for row in rows if row.labels), cache(_folder)
+    with ZipFile(file, "w") as archive, ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as downloads:
+        while batch := list(islice(labelled, 4 * DOWNLOADS_AT_ONCE)):
+            for row, (content, name) in zip(batch, downloads.map(fetch, batch), strict=True):
+                for question in (question for question in config.questions if question.name in row.labels):
+                    above = f"{_folder(question.name, ())}/" if len(config.questions) > 1 else ""
+                    chosen = [folders(one, question.classes) for one in row.labels[question.name]]
+                    for folder in chosen or [NONE_OF_THESE]:
+                        archive.writestr(f"{_doubt(row)}{above}{folder}/{name}", content)
+
+
+def _doubt(row: Row) -> str:
+    """A label that cannot be relied on has no column to say so here, so its image is kept apart."""
+    return "~image changed/" if row.image_changed else "~disputed/" if row.disputed and (row.score or 0) <= 0.5 else ""
+
+
+def _folder(name: str, classes: Sequence[str]) -> str:
+    """A name that had to be changed, or that differs from another only in case, gets a mark to keep it apart."""
+    twins = any(other != name and other.casefold() == name.casefold() for other in classes)
+    plain = _safe(name) == name and not twins and name.casefold() != NONE_OF_THESE
+    return name if plain else f"{_safe(name)}~{zlib.crc32(name.encode(errors='replace')):08x}"
+
+
+def _safe(name: str) -> str:
+    return re.sub(r"[^\w .,()+-]", "_", name)[:MAX_NAME_LENGTH].strip(" .")

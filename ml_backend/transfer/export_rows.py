@@ -1,0 +1,122 @@
+"""What an export says of each task, in any format."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+from aicl.questions import Label
+from ml_backend.config.project_settings import share_or_percentage
+from ml_backend.label_studio.annotations import AnnotationReader, Source, stated_result
+from ml_backend.label_studio.client import Json
+from ml_backend.label_studio.config import EVIDENCE_FIELD
+from ml_backend.label_studio.config_history import ConfigHistory
+from ml_backend.planning.audits import Audits
+from ml_backend.project.services import Services, Setup
+from ml_backend.store.task_row import TaskRow
+
+Score = Annotated[float | None, BeforeValidator(share_or_percentage), Field(ge=0, le=1)]
+
+
+class Filters(BaseModel):
+    min_score: Score = None
+    max_score: Score = None
+    source: list[Source] = []
+    certified: bool | None = None
+
+
+@dataclass(frozen=True)
+class Row:
+    task_id: int
+    image: str
+    data: Json
+    source: Source = Source.NONE
+    labels: dict[str, Label] = field(default_factory=dict)
+    score: float | None = None
+    certified: bool = False
+    model_version: str | None = None
+    disputed: bool = False
+    image_changed: bool = False
+    annotations: list[Json] = field(default_factory=list)
+    """People's, whole, for the format that holds them."""
+
+    def passes(self, filters: Filters) -> bool:
+        return (
+            (filters.min_score is None or (self.score is not None and self.score >= filters.min_score))
+            and (filters.max_score is None or (self.score is not None and self.score <= filters.max_score))
+            and (not filters.source or self.source in filters.source)
+            and filters.certified in (None, self.certified)
+        )
+
+
+class Export:
+    """Labels come from the mirror. Each task's own data comes from Label Studio, a page at a time."""
+
+    def __init__(self, services: Services, setup: Setup, filters: Filters) -> None:
+        self._services, self._setup, self._filters = services, setup, filters
+        self._tasks = services.store.tasks.by_id(setup.project.id)
+        self._certified = Audits(services.store, setup, list(self._tasks.values())).certified
+        self._reader = AnnotationReader(setup.config, ConfigHistory.model_validate(setup.project.config_history or {}))
+        self._written = 0
+        self._unlabelled: Counter[str] = Counter()
+
+    def rows(self, with_annotations: bool) -> Iterator[Row]:
+        label_studio, project_id = self._services.label_studio, self._setup.project.id
+        for page in label_studio.tasks(project_id) if with_annotations else label_studio.task_data(project_id):
+            for remote in page:
+                task = self._tasks.get(remote["id"]) or TaskRow(remote["id"], project_id)
+                data = {name: value for name, value in remote["data"].items() if name != EVIDENCE_FIELD}
+                row = self._labelled(Row(task.id, self._setup.config.image_address(data), data), task)
+                if row.source is Source.NONE:
+                    self._unlabelled[self._why_unlabelled(task)] += 1
+                if row.passes(self._filters):
+                    self._written += 1
+                    yield replace(row, annotations=self._annotations(remote, task)) if with_annotations else row
+
+    @property
+    def summary(self) -> str:
+        """Once the rows have been read."""
+        rows = f"{self._written:,} {'row' if self._written == 1 else 'rows'}."
+        if not self._unlabelled:
+            return rows
+        causes = ", ".join(f"{count:,} {cause}" for cause, count in self._unlabelled.most_common())
+        return f"{rows} Of the project's tasks, {self._unlabelled.total():,} have no label: {causes}."
+
+    def _labelled(self, row: Row, task: TaskRow) -> Row:
+        config = self._setup.config
+        row = replace(row, image_changed=task.image_changed) if task.image_changed else row
+        if task.labels:
+            source = Source(task.source)
+            return replace(row, source=source, labels=task.labels, score=task.agreement, disputed=task.agreement < 1)
+        predicted = config.renamed(task.predicted)
+        if task.accepted:
+            row = replace(row, source=Source.BULK, labels=task.accepted)
+        elif task.is_preannotated and config.allowed(predicted) == predicted and not config.why_left_to_annotators:
+            row = replace(row, source=Source.MODEL if predicted else Source.NONE, labels=predicted)
+        if not row.labels or row.labels != predicted or task.score is None:
+            return row
+        certified = task.id in self._certified and self._certified[task.id].labels == predicted
+        return replace(row, score=task.confidence, certified=certified, model_version=task.predicted_by)
+
+    def _why_unlabelled(self, task: TaskRow) -> str:
+        if task.finished:
+            return "submitted with no class"
+        if self._setup.config.why_left_to_annotators:
+            return "left to the annotators"
+        if task.error:
+            return "with an unreadable image"
+        return "still being embedded" if task.digest is None else "waiting for an expert or a pre-annotation"
+
+    def _annotations(self, remote: Json, task: TaskRow) -> list[Json]:
+        annotations = []
+        # Oldest first, since the latest decides a tie.
+        opinions = self._reader.opinions(remote, task.fill_times or ())
+        for opinion in sorted(opinions, key=lambda opinion: opinion.annotation["updated_at"]):
+            source = Source.REVIEWED if task.source == Source.REVIEWED else opinion.statement.source
+            statement = opinion.statement.model_copy(update={"source": source, "image_changed": task.image_changed})
+            kept = {name: opinion.annotation[name] for name in ("ground_truth", "lead_time")}
+            result = stated_result(self._setup.config, opinion.labels, statement, opinion.annotation["result"])
+            annotations.append({"result": result, **kept})
+        return annotations
