@@ -7,3 +7,7 @@ class AiclError(Exception):
 
 class UnreadableImage(AiclError):
     """One image could not be fetched or decoded. Work on the others goes on."""
+
+
+class ImageUnavailable(UnreadableImage):
+    """The cause may pass: the image's server failed, or memory ran short."""

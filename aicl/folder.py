@@ -10,7 +10,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from aicl.encoders.encoder import Encoder, TextEncoder
+from aicl.encoders.encoder import TextEncoder
+from aicl.encoders.interface import ImageEncoder
+from aicl.encoders.loading import load_encoder
 from aicl.encoders.presets import EncoderSpec
 from aicl.errors import UnreadableImage
 from aicl.io.images import decode
@@ -50,7 +52,7 @@ class FileEmbedder:
         return TextEncoder(self.spec.text_model, self.device)
 
     def _embed(self, part: EncoderSpec, files: Sequence[Path], progress: Callable[[int], None]) -> dict[str, Floats]:
-        return embed_files(Encoder.load(part, self.device), files, progress)
+        return embed_files(load_encoder(part, self.device), files, progress)
 
     def _cached(self, name: str, make: Callable[[], dict[str, Floats]]) -> dict[str, Floats]:
         if self._cache is None:
@@ -70,7 +72,7 @@ def read_picture(file: Path, side: int) -> Image.Image:
         raise UnreadableImage(f"{file}: {error}.") from None
 
 
-def embed_files(encoder: Encoder, files: Sequence[Path], progress: Callable[[int], None]) -> dict[str, Floats]:
+def embed_files(encoder: ImageEncoder, files: Sequence[Path], progress: Callable[[int], None]) -> dict[str, Floats]:
     batches = []
     for part, views in embedded_batches(encoder, files):
         batches.append({name: view.astype(np.float16) for name, view in views.items()})
@@ -78,7 +80,9 @@ def embed_files(encoder: Encoder, files: Sequence[Path], progress: Callable[[int
     return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
 
-def embedded_batches(encoder: Encoder, files: Sequence[Path]) -> Iterator[tuple[Sequence[Path], dict[str, Floats]]]:
+def embedded_batches(
+    encoder: ImageEncoder, files: Sequence[Path]
+) -> Iterator[tuple[Sequence[Path], dict[str, Floats]]]:
     parts = [files[start : start + encoder.batch_size] for start in range(0, len(files), encoder.batch_size)]
     with ThreadPoolExecutor(os.cpu_count()) as threads:
 

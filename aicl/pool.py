@@ -76,6 +76,12 @@ class Pool:
         weighted = self.views[rows] * np.sqrt(weights, dtype=np.float32)[:, None]
         return weighted.reshape(len(weighted), len(weights) * VIEW_WIDTH)
 
+    def similarity_to(self, row: int, weights: Floats | None = None) -> Floats:
+        """Of every row, as the dot product of their `features`."""
+        weights = self.prior_weights if weights is None else weights / weights.sum()
+        query = self.views[row] * weights.astype(np.float32)[:, None]
+        return self.views.reshape(len(self), -1) @ query.ravel()
+
     def resemblance(self, rows: Ints, others: Ints, ignore_copies: bool = False) -> Floats:
         """Each row's similarity to the nearest of `others`, by the prior weights."""
         known = self.features(self.sample(others, MAX_COMPARED))

@@ -17,6 +17,19 @@ Labels = Mapping[str, Label]
 """The label for each question, by the question's name."""
 
 
+NONE_OF_THESE = "none of these"
+"""How an empty label is written."""
+
+
+def spelled(labels: Labels) -> str:
+    """For people to read."""
+    return "; ".join(map(spelled_label, labels.values()))
+
+
+def spelled_label(label: Label) -> str:
+    return ", ".join(label) or NONE_OF_THESE
+
+
 @dataclass(frozen=True)
 class Question:
     """A choice among classes.

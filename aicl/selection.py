@@ -1,53 +1,55 @@
 """Choosing the images that experts label."""
 
-import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
-from scipy.linalg import eigh
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.preprocessing import normalize
 
-from aicl.questions import Floats, Ints
-from aicl.strategies import Selection
+from aicl import plugins
+from aicl.errors import AiclError
+from aicl.questions import Ints
+from aicl.strategies import DEFAULT_SELECTION
 from aicl.vote import Vote
 
 # Picks are chosen at least this far ahead of the experts.
 LEAST_LEAD = 6
-GRAPH_NEIGHBOURS = 10
-# Larger pools are stood for by a sample, so that the quadratic steps have a fixed cost.
-MAX_CLUSTERED, MAX_COVERED, MAX_CLUSTERS = 1500, 2000, 100
-COVERAGE_DECAY = 3.0
-EXAMPLES_TO_TRUST_MARGINS = 30
-PAPER_BATCH = 64
-
-Clustering = Callable[[Floats, int, int], Ints]
-"""From features, the number of clusters and a seed to each row's cluster."""
 
 
-def spectral_clusters(features: Floats, count: int, seed: int) -> Ints:
-    """The cluster of each unit vector, from their neighbour graph."""
-    size = len(features)
-    count, neighbours = min(count, size), min(GRAPH_NEIGHBOURS + 1, size)
-    graph = np.zeros((size, size), dtype=np.float32)
-    np.put_along_axis(graph, np.argpartition(-features @ features.T, neighbours - 1)[:, :neighbours], 1, axis=1)
-    graph += graph.T
-    scale = graph.sum(axis=1) ** -0.5
-    modes = eigh(graph * scale * scale[:, None], subset_by_index=[size - count, size - 1])[1]
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return KMeans(count, n_init=1, random_state=seed).fit_predict(normalize(modes))
+@dataclass(frozen=True)
+class Round:
+    """What a selector chooses from. Rows are those of `vote.pool`."""
+
+    vote: Vote
+    free: Ints
+    """The rows that may be picked, in rising order. There is at least one."""
+    urgent: Ints
+    """Those of them that should come first, as after a shift in the data. There are usually none."""
+    taken: Ints
+    """The examples, and the picks that wait for an expert."""
+    wanted: int
+    """How many picks are needed now."""
+    left: int
+    """How many the budget still has room for."""
+    budget: int
+    batches: int
+    """The setting of that name, which is the paper's v."""
+
+
+class Selector(Protocol):
+    def __call__(self, now: Round, /) -> Sequence[int]:
+        """One or more of the free rows, best first, and the same ones for the same round.
+
+        With fewer than are wanted, it is asked again. More are kept for later, though chosen with fewer labels known.
+        """
 
 
 @dataclass(frozen=True)
 class Picker:
     budget: int
-    strategy: Selection = Selection.SRS
+    strategy: str | Selector = DEFAULT_SELECTION
+    """A selector, or the name of one that is installed."""
     batches: int = 1
-    """The paper's v: `srs-paper` spends the budget on this many first batches of the pool."""
-    clustering: Clustering = spectral_clusters
-    """What `srs-paper` clusters with."""
 
     def top_up(
         self,
@@ -63,76 +65,17 @@ class Picker:
         `labelled` of the budget is spent. Examples and queued rows are never picked from `candidates`, and while
         any of those are `urgent`, as after a shift in the data, SRS picks no others.
         """
+        select = plugins.load(plugins.SELECTORS, self.strategy) if isinstance(self.strategy, str) else self.strategy
         queue, left = list(queued), max(self.budget - labelled, 0)
         while len(queue) < min(lead, left):
             taken = np.array([*vote.examples, *queue], dtype=int)
             free = np.setdiff1d(np.fromiter(candidates, dtype=int), taken)
             if not len(free):
                 break
-            if self.strategy is Selection.SRS and (pressing := np.isin(free, list(urgent))).any():
-                free = free[pressing]
-            spent = labelled + len(queue)
-            queue += self._round(vote, taken, free, spent, wanted=min(lead, left) - len(queue))
+            pressing, wanted = free[np.isin(free, list(urgent))], min(lead, left) - len(queue)
+            now = Round(vote, free, pressing, taken, wanted, left - len(queue), self.budget, self.batches)
+            picks = list(map(int, select(now)))
+            if not picks or len(np.intersect1d(picks, free)) < len(picks):
+                raise AiclError(f"The selection {self.strategy} chose no image, one twice, or one that is not free.")
+            queue += picks
         return queue[:left]
-
-    def _round(self, vote: Vote, taken: Ints, free: Ints, spent: int, wanted: int) -> list[int]:
-        pool, left = vote.pool, self.budget - spent
-        if self.strategy is Selection.BEGIN:
-            return free[:left].tolist()
-        if self.strategy is Selection.RANDOM:
-            return np.random.default_rng(pool.seed).permutation(free)[:left].tolist()
-        if self.strategy is Selection.SRS_PAPER:
-            return self._as_in_the_paper(vote, free, left)
-        first_round = min(max(self.budget // 4, min(self.budget // 2, 10)), MAX_CLUSTERS)
-        if len(taken) < first_round and (picks := _representatives(vote, taken, free, first_round)):
-            return picks
-        return _uncertain_and_uncovered(vote, taken, free, min(left, max(wanted, self.budget // 20)))
-
-    def _as_in_the_paper(self, vote: Vote, free: Ints, count: int) -> list[int]:
-        """In each early batch, one cluster for each class, and from each cluster in turn the row nearest its centre."""
-        size = min(max(PAPER_BATCH, 2 * count // self.batches + 1), MAX_CLUSTERED)
-        picks: list[int] = []
-        for number in range(self.batches):
-            rows = free[number * size : (number + 1) * size]
-            if len(rows):
-                classes = max(len(question.classes) for question in vote.questions)
-                features = vote.pool.features(rows)
-                clusters = _ranked_clusters(
-                    features, self.clustering(features, min(classes, len(rows)), vote.pool.seed)
-                )
-                in_turn = sorted((rank, int(rows[i])) for cluster in clusters for rank, i in enumerate(cluster))
-                picks += [row for _, row in in_turn[: -((len(picks) - count) // (self.batches - number))]]
-        return picks
-
-
-def _ranked_clusters(features: Floats, assigned: Ints) -> list[Ints]:
-    """Largest first, each ordered from its centre outwards."""
-    clusters = sorted((np.flatnonzero(assigned == cluster) for cluster in np.unique(assigned)), key=len, reverse=True)
-    return [rows[np.argsort(-features[rows] @ features[rows].mean(axis=0), kind="stable")] for rows in clusters]
-
-
-def _representatives(vote: Vote, taken: Ints, free: Ints, count: int) -> list[int]:
-    """SRS with one cluster for each pick: the centre of every cluster that has no example or pick yet."""
-    rows = np.concatenate([taken, vote.pool.sample(free, MAX_CLUSTERED)])
-    features = vote.pool.features(rows)
-    clusters = _ranked_clusters(features, spectral_clusters(features, count, vote.pool.seed))
-    return [int(rows[cluster[0]]) for cluster in clusters if cluster.min() >= len(taken)][: count - len(taken)]
-
-
-def _uncertain_and_uncovered(vote: Vote, taken: Ints, free: Ints, count: int) -> list[int]:
-    """Greedily take the rows that stand for the most uncertainty that no example or pick stands for yet."""
-    rows = vote.pool.sample(free, MAX_COVERED)
-    features = vote.pool.features(rows, vote.view_weights)
-    closeness = np.exp(COVERAGE_DECAY * (features @ features.T - 1))
-    nearest_taken = (features @ vote.pool.features(taken, vote.view_weights).T).max(axis=1, initial=-1)
-    covered = np.exp(COVERAGE_DECAY * (nearest_taken - 1))
-    uncertainty = ((1 - vote.margins(rows)) ** 2 + 1e-3).astype(np.float32)
-    # Once margins can be trusted, a pick should also be uncertain itself.
-    own_weight = uncertainty ** (2 * min(1, len(vote.examples) / EXAMPLES_TO_TRUST_MARGINS) ** 2)
-    picks: list[int] = []
-    for _ in range(min(count, len(rows))):
-        gains = np.maximum(closeness - covered, 0) @ uncertainty * own_weight
-        gains[picks] = -1
-        picks.append(int(gains.argmax()))
-        covered = np.maximum(covered, closeness[picks[-1]])
-    return rows[picks].tolist()

@@ -2,18 +2,9 @@
 
 from enum import StrEnum
 
+DEFAULT_SELECTION = "srs"
+# Examples in a prompt.
 DEFAULT_NEIGHBOURS = 3
-KEY_VARIABLES = {"gemini": "GEMINI_API_KEY", "anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
-"""The providers of LMMs, and the environment variable with the key of each."""
-
-
-class Selection(StrEnum):
-    """How picks are chosen."""
-
-    SRS = "srs"
-    SRS_PAPER = "srs-paper"
-    RANDOM = "random"
-    BEGIN = "begin"
 
 
 class Prompting(StrEnum):

@@ -8,7 +8,7 @@ from label_studio_ml.model import LabelStudioMLBase
 
 from aicl.errors import AiclError
 from ml_backend.client import Backend
-from ml_backend.label_studio.client import Json
+from ml_backend.label_studio.replies import Json
 
 
 class AiclModel(LabelStudioMLBase):  # type: ignore[misc]

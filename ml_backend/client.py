@@ -12,6 +12,7 @@ from ml_backend.config.environment import DEFAULT_PORT, USER_NAME, Environment
 from ml_backend.config.lanes import RECURRING_LANES, Lane
 from ml_backend.reports.status import Status
 
+# How often the status is asked for while a command waits.
 POLL_SECONDS = 0.2
 
 
@@ -81,7 +82,8 @@ class Backend:
 
     def follow(self, project_id: int, lane: Lane, ticket: int) -> Iterator[dict[str, Any]]:
         """A one-off job's progress reports; the last is its result."""
-        for status in self.watch(project_id):
+        # Loading needs no other job, so another's error says nothing of its outcome.
+        for status in self.watch(project_id, () if lane is Lane.LOAD else RECURRING_LANES):
             job = status.jobs[lane]
             ended = job.finished >= ticket or not job.busy
             if ended and (job.error or not job.result):

@@ -9,6 +9,7 @@ from typing import Literal
 from PIL import Image
 from pydantic import BaseModel
 
+from aicl.encoders.loading import load_encoder
 from aicl.encoders.presets import offered
 from aicl.errors import AiclError, UnreadableImage
 from aicl.io.images import browsers_show, decode
@@ -19,15 +20,17 @@ from ml_backend.client import Backend
 from ml_backend.config.environment import Environment
 from ml_backend.config.project_settings import ProjectSettings
 from ml_backend.label_studio.addresses import without_credentials
-from ml_backend.label_studio.client import OUR_ORDER, LabelStudio
+from ml_backend.label_studio.client import LabelStudio
 from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.label_studio.downloads import Downloader
+from ml_backend.label_studio.names import OUR_ORDER
 from ml_backend.project.connection import webhook_settings
 
+# Of the pictures that the device and the LMM are tried with, in pixels.
 SAMPLE_SIDE = 224
 
 
-class Finding(BaseModel):
+class CheckResult(BaseModel):
     check: str
     outcome: Literal["ok", "failed", "skipped"]
     detail: str
@@ -39,7 +42,7 @@ class Doctor:
         self._environment, self._backend = environment, Backend(environment)
         self._failed: set[str] = set()
 
-    def examine(self, project_id: int | None) -> Iterator[Finding]:
+    def examine(self, project_id: int | None) -> Iterator[CheckResult]:
         """That project, or else all that are connected. Nothing is changed, and no task's image is sent anywhere."""
         yield self._run("server", self._server)
         yield self._run("token", self._token, "server")
@@ -57,15 +60,15 @@ class Doctor:
         yield self._run("device", self._device)
         yield self._run("LMM", self._lmm)
 
-    def _run(self, name: str, check: Callable[[], str], *needs: str) -> Finding:
+    def _run(self, name: str, check: Callable[[], str], *needs: str) -> CheckResult:
         if unmet := [need for need in needs if need in self._failed]:
             self._failed.add(name)
-            return Finding(check=name, outcome="skipped", detail=f"It needs the check of {unmet[0]} to pass.")
+            return CheckResult(check=name, outcome="skipped", detail=f"It needs the check of {unmet[0]} to pass.")
         try:
-            return Finding(check=name, outcome="ok", detail=check())
+            return CheckResult(check=name, outcome="ok", detail=check())
         except AiclError as error:
             self._failed.add(name)
-            return Finding(check=name, outcome="failed", detail=self._environment.redact(str(error)))
+            return CheckResult(check=name, outcome="failed", detail=self._environment.redact(str(error)))
 
     @property
     def _label_studio(self) -> LabelStudio:
@@ -76,7 +79,7 @@ class Doctor:
         return f"Label Studio {LabelStudio(url, '').version()} at {url}"
 
     def _token(self) -> str:
-        return f"It belongs to {self._label_studio.check_access()['email']}."
+        return f"It belongs to {self._label_studio.check_access().email}."
 
     def _running_backend(self) -> str:
         self._backend.call("GET", "/")
@@ -102,7 +105,7 @@ class Doctor:
             settings = ProjectSettings.parse(self._backend.call("GET", f"/{project_id}/settings"))
         except AiclError:
             settings = ProjectSettings()
-        return LabellingConfig.parse(self._label_studio.project(project_id)["label_config"], settings)
+        return LabellingConfig.parse(self._label_studio.project(project_id).label_config, settings)
 
     def _labelling_config(self, project_id: int) -> str:
         config = self._config(project_id)
@@ -116,13 +119,13 @@ class Doctor:
             raise AiclError(status.next_step)
         repair = f"Run `aicl connect {project_id}`."
         # Listing makes Label Studio call the backend.
-        entries = [b for b in self._label_studio.backends(project_id) if b["url"].rstrip("/") == status.backend_url]
-        if not entries or entries[0]["state"] != "CO":
-            cause = entries[0]["error_message"] or "no connection" if entries else "the model is gone"
+        entries = [b for b in self._label_studio.backends(project_id) if b.url == status.backend_url]
+        if not entries or not entries[0].reachable:
+            cause = entries[0].error_message or "no connection" if entries else "the model is gone"
             raise AiclError(f"Label Studio cannot call {status.backend_url} ({cause}). Check AICL_URL. {repair}")
         wanted = webhook_settings(self._environment.secret, project_id)
         webhooks = self._label_studio.webhooks(project_id, f"{status.backend_url}/webhook")
-        if not any(wanted.items() <= webhook.items() for webhook in webhooks):
+        if not any(webhook.has(wanted) for webhook in webhooks):
             raise AiclError(f"The webhook is missing, switched off or edited, so picks come late. {repair}")
         return f"Label Studio reaches {status.backend_url}, and its events go there."
 
@@ -131,13 +134,13 @@ class Doctor:
         if ordering_problem := self._backend.status(project_id).ordering_problem:
             raise AiclError(ordering_problem)
         remote = self._label_studio.project(project_id)
-        return "Picks are served first." if OUR_ORDER.items() <= remote.items() else "It is set with the first picks."
+        return "Picks are served first." if remote.task_order == OUR_ORDER else "It is set with the first picks."
 
     def _sample_image(self, project_id: int) -> str:
         environment = self._environment
         if not (tasks := next(self._label_studio.task_data(project_id), [])):
             return "The project has no tasks yet."
-        task_id, address = tasks[0]["id"], self._config(project_id).image_address(tasks[0]["data"])
+        task_id, address = tasks[0].id, self._config(project_id).image_address(tasks[0].data)
         downloader = Downloader(self._label_studio, environment.image_hosts, environment.browser_url)
         try:
             decode(content := downloader.fetch(task_id, address), SAMPLE_SIDE)
@@ -151,9 +154,7 @@ class Doctor:
 
     def _device(self) -> str:
         name, spec = next(iter(offered(self._environment.encoders).items()))
-        from aicl.encoders.encoder import Encoder
-
-        encoder = Encoder.load(spec, self._environment.device)
+        encoder = load_encoder(spec, self._environment.device)
         try:
             encoder.embed([encoder.prepare(Image.new("RGB", (SAMPLE_SIDE, SAMPLE_SIDE)))])
         except RuntimeError as error:

@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 from ml_backend.demo.local_label_studio import LocalLabelStudio
 from ml_backend.demo.processes import free_port
 from ml_backend.demo.samples import digit_images
-from ml_backend.supervision import OBJECTS_PER_COLLECTION
+from ml_backend.engine.processes import OBJECTS_PER_COLLECTION
 from tests.support.fake_lmm import FakeLmm
 from tests.support.users import Project
 

@@ -1,11 +1,13 @@
 """What the backend and the stories take for granted of Label Studio, checked on the real one and the one in memory."""
 
+from datetime import datetime
 from uuid import uuid4
 
 import httpx
 import pytest
 
-from ml_backend.label_studio.client import OUR_ORDER, LabelStudio, LabelStudioError, NotFound, creation_time, seconds
+from ml_backend.label_studio.client import LabelStudio, LabelStudioError, NotFound
+from ml_backend.label_studio.names import OUR_ORDER
 from tests.support.drawings import config_of
 from tests.support.memory.world import World
 from tests.support.server import http_server
@@ -41,6 +43,10 @@ def project(manager):
     return Project(manager, CONFIG)
 
 
+def seconds(time):
+    return datetime.fromisoformat(time).timestamp()
+
+
 def new_tasks(project, count):
     return project.import_tasks([{"image": f"s3://bucket/{number}.png"} for number in range(count)], "a" * count)
 
@@ -64,10 +70,10 @@ def test_the_projects_counts(client, manager, project):
     project.submit(second, [], was_cancelled=True)
     client.add_prediction(prediction(first))
     kinds = ("task", "total_annotations", "skipped_annotations", "total_predictions")
-    assert [client.project(project.id)[f"{kind}_number"] for kind in kinds] == [3, 2, 1, 1]
+    assert [getattr(client.project(project.id), f"{kind}_number") for kind in kinds] == [3, 2, 1, 1]
     assert len(project.tasks()[second]["annotations"]) == 1
     manager("DELETE", f"/api/tasks/{first}")
-    assert [client.project(project.id)[f"{kind}_number"] for kind in kinds] == [2, 0, 1, 0]
+    assert [getattr(client.project(project.id), f"{kind}_number") for kind in kinds] == [2, 0, 1, 0]
     with pytest.raises(NotFound):
         client.project(99999)
 
@@ -75,7 +81,7 @@ def test_the_projects_counts(client, manager, project):
 def test_the_changes_that_mark_a_task_as_updated(client, manager, project):
     ids = new_tasks(project, 8)
     edited, deleted = (project.submit(task)["id"] for task in ids[:2])
-    changed = client.add_prediction(prediction(ids[2]))["id"]
+    changed = client.add_prediction(prediction(ids[2])).id
     client.add_prediction(prediction(ids[3], result=[choice("a")]))
     since = max(seconds(task["updated_at"]) for task in project.tasks().values())
     assert list(client.tasks(project.id, since)) == []
@@ -87,14 +93,14 @@ def test_the_changes_that_mark_a_task_as_updated(client, manager, project):
     project.submit(ids[4])
     manager("PATCH", f"/api/tasks/{ids[5]}", {"data": {"image": "s3://bucket/new.png"}})
     client.add_prediction(prediction(ids[6]))
-    assert [task["id"] for page in client.tasks(project.id, since) for task in page] == ids[:7]
+    assert [task.id for page in client.tasks(project.id, since) for task in page] == ids[:7]
 
 
 def test_what_tells_a_submit_from_an_import_and_from_a_copy(client, manager, project):
-    result, me = [choice("a") | {"id": "x", "meta": {"aicl": {"source": "expert"}}}], client.check_access()["id"]
+    result, me = [choice("a") | {"id": "x", "meta": {"aicl": {"source": "expert"}}}], client.check_access().id
     submitted, copied = new_tasks(project, 2)
     [imported] = project.import_tasks([{"data": {"image": "s3://bucket/c.png"}, "annotations": [{"result": result}]}])
-    parents = [client.add_prediction(prediction(task, result=result))["id"] for task in (submitted, copied)]
+    parents = [client.add_prediction(prediction(task, result=result)).id for task in (submitted, copied)]
     project.submit(submitted, result, parents[0], lead_time=2.5)
     project.accept_in_bulk([submitted, copied])
 
@@ -122,11 +128,11 @@ def test_predictions_change_in_place_and_bulk_imports_drop_bad_scores(client, pr
     with pytest.raises(LabelStudioError, match="400"):
         client.change_project(project.id, OUR_ORDER)
     added = client.add_prediction(prediction(first))
-    changed = client.change_prediction(added["id"], {"score": None, "model_version": "other"})
-    [listed] = project.tasks()[first]["predictions"]
+    changed = client.change_prediction(added.id, {"score": None, "model_version": "other"})
+    [listed] = next(client.tasks(project.id))[0].predictions
     for one in (changed, listed, *client.predictions(project.id)):
-        assert (one["id"], one["score"], one["model_version"], one["result"]) == (added["id"], None, "other", [])
-        assert one["updated_at"] == changed["updated_at"] > added["updated_at"]
+        assert (one.id, one.score, one.model_version, one.result) == (added.id, None, "other", [])
+        assert one.updated_at == changed.updated_at > added.updated_at
     with pytest.raises(LabelStudioError, match="dropped 1 of 1"):
         client.import_predictions(project.id, [prediction(second, 1.5)])
     refused = project.user.http.post(f"/api/tasks/{first}/annotations", json={"result": [], "parent_prediction": 99999})
@@ -187,12 +193,12 @@ def test_a_backend_is_called_and_saved_whenever_it_is_listed_and_gets_events(wor
         )
         calls.clear()
         [listed] = client.backends(project.id)
-        assert (listed["state"], listed["model_version"], listed["basic_auth_user"]) == ("CO", "aicl", "aicl")
-        assert 0 < seconds(listed["updated_at"]) - seconds(saved["updated_at"]) < 60
+        assert (listed.state, listed.model_version, listed.basic_auth_user) == ("CO", "aicl", "aicl")
+        assert 0 < listed.updated_at - saved.updated_at < 60
         [setup] = [body for path, body in calls if path == "/setup"]
-        named = f"{project.id}.{creation_time(client.project(project.id))}"
+        named = f"{project.id}.{client.project(project.id).created}"
         assert (setup["project"], setup["schema"], setup["extra_params"]) == (named, CONFIG, "{}")
-        assert client.project(project.id)["model_version"] == "T"
+        assert client.project(project.id).model_version == "T"
 
         calls.clear()
         [task] = new_tasks(project, 1)
@@ -204,8 +210,8 @@ def test_a_backend_is_called_and_saved_whenever_it_is_listed_and_gets_events(wor
         assert events == ["TASKS_CREATED", "ANNOTATION_CREATED", "PROJECT_UPDATED"]
     if world:
         del world.servers[url]
-    assert client.backends(project.id)[0]["state"] == "DI"
-    client.delete_backend(saved["id"])
+    assert client.backends(project.id)[0].state == "DI"
+    client.delete_backend(saved.id)
     assert len(client.webhooks(project.id, f"{url}/webhook")) == 1
     client.delete_webhooks(project.id, f"{url}/webhook")
 

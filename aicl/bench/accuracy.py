@@ -21,6 +21,7 @@ from aicl.lmm.retrieval import Retriever
 from aicl.pool import TEXT_VIEW, Pool
 from aicl.questions import Label, Labels
 from aicl.selection import Picker
+from aicl.selectors.papers import srs_paper
 from aicl.strategies import DEFAULT_NEIGHBOURS, Depth, Prompting
 from aicl.vote import Vote
 from aicl.voting.predictions import Predictions
@@ -112,7 +113,8 @@ class Trial:
         views = {
             name: subject.views[name] for name in (subject.embedder.spec.models[0], TEXT_VIEW) if name in subject.views
         }
-        picker = Picker(self._budget, method.selection, method.batches, method.clustering)
+        selector = partial(srs_paper, clustering=method.clustering) if method.selection == "srs-paper" else None
+        picker = Picker(self._budget, selector or method.selection, method.batches)
         vote = label_picks(Pool(views, self.seed), self._question, self._oracle, picker)
         if method.retrained:
             pool = Pool(views | subject.retrained(dict(vote.examples), RECIPES[Depth.HEAD]), self.seed)

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from aicl.errors import AiclError
 from aicl.io.images import anonymous_jpeg
+from aicl.lmm.caps import Caps
 from aicl.lmm.client import Lmm
 from aicl.lmm.prompts import IMAGE_SIDE, Brief
 from aicl.lmm.replies import Answer
@@ -25,9 +26,7 @@ class Asker:
     lmm: Lmm
     cache: Path
     concurrency: int
-    spend_cap: float
-    request_cap: int
-    """Applies where the price is unknown."""
+    caps: Caps
     spend: float = 0
     requests: int = 0
     _in_flight: int = 0
@@ -75,7 +74,7 @@ class Asker:
 
     async def _book(self, most: float | None) -> None:
         """Requests in flight are booked at more than they will cost, so the cap is reached only once they are in."""
-        while self.requests >= self.request_cap if most is None else self.spend + most > self.spend_cap:
+        while not self.caps.allow(self.spend, self.requests, most):
             if not self._in_flight:
                 raise AiclError(
                     f"The cap is reached after {self.requests:,} requests and US${self.spend:.2f}. The answers are "

@@ -9,14 +9,14 @@ from sklearn.cluster import DBSCAN, AgglomerativeClustering, KMeans, MeanShift
 from sklearn.neighbors import NearestNeighbors
 
 from aicl.questions import Floats, Ints
-from aicl.selection import Clustering, spectral_clusters
-from aicl.strategies import Distance, Prompting, Selection
+from aicl.selectors.clustering import Clustering, spectral_clusters
+from aicl.strategies import Distance, Prompting
 
 SELECTIONS = {
-    "RandomAL": Selection.RANDOM,
-    "BeginAL": Selection.BEGIN,
-    "SRS": Selection.SRS_PAPER,
-    "our SRS": Selection.SRS,
+    "RandomAL": "random",
+    "BeginAL": "begin",
+    "SRS": "srs-paper",
+    "our SRS": "srs",
 }
 
 
@@ -24,7 +24,7 @@ SELECTIONS = {
 class PaperMethod:
     """The defaults are the first paper's own."""
 
-    selection: Selection = Selection.SRS_PAPER
+    selection: str = "srs-paper"
     clustering: Clustering = spectral_clusters
     batches: int = 1
     prompting: Prompting = Prompting.SIM_TOPK_PC

@@ -13,7 +13,6 @@ from aicl.lmm.retrieval import Retriever
 from aicl.pool import Pool
 from aicl.questions import Label, Labels
 from aicl.selection import Picker
-from aicl.strategies import Selection
 from aicl.vote import Vote
 
 
@@ -69,7 +68,7 @@ def stream_domains(subject: Subject, budget: int, seed: int) -> Iterator[tuple[s
             vote = label_picks(pool, question, oracle, picker, examples, waves[: len(stage)], stage.zero_shot)
             examples = vote.examples
         votes, first = {"streamed": vote}, Pool(stages[0].views, seed)
-        for name, selection in (("first_import", Selection.SRS), ("paper", Selection.SRS_PAPER)):
+        for name, selection in (("first_import", "srs"), ("paper", "srs-paper")):
             spent = label_picks(first, question, oracle, Picker(budget, selection), zero_shot=stages[0].zero_shot)
             votes[name] = Vote(pool, [question], spent.examples, zero_shot=arrived.zero_shot)
         judged = [row for row in range(sizes[-2], sizes[-1]) if row not in vote.examples]

@@ -12,6 +12,7 @@ from aicl.cci.training import Progress, Recipe, train
 from aicl.encoders.devices import choose_device
 from aicl.encoders.encoder import Encoder
 from aicl.encoders.presets import EncoderSpec
+from aicl.errors import AiclError
 from aicl.questions import Floats
 from aicl.strategies import Depth
 
@@ -44,6 +45,8 @@ def retrain(
         head = Head.for_images(material.views)
         train(head, head.inputs(material.views)[np.array(rows)], training_set, recipe, hardware, progress)
         return head.cpu(), head.embed(material.views)
+    if not material.encoder.can_be_fine_tuned:
+        raise AiclError(f"The weights of {material.encoder.models[0]} cannot be retrained. Use the depth head.")
     tower = Tower(material.encoder.models[0])
     tower.thaw(recipe.last_blocks)
     pixels = torch.stack(material.pixels(tower.side))

@@ -16,7 +16,6 @@ from torch.nn.functional import normalize
 from aicl.encoders.backbone import Backbone, explained_loading, open_clip_model, square_pixels
 from aicl.encoders.cpu_kernels import CpuKernels
 from aicl.encoders.devices import choose_device, fast_dtype, mixed_precision
-from aicl.encoders.presets import EncoderSpec
 from aicl.questions import Floats
 
 IMAGES_PER_PASS, MOST_STREAMS, GPU_BATCH = 16, 8, 128
@@ -41,10 +40,6 @@ class Encoder:
         for backbone in backbones:
             backbone.to(self.device).keep_patches_exact(self.device)
         self._kernels = CpuKernels(self.dtype) if CpuKernels.suit(self.device, self.dtype) else nullcontext()
-
-    @classmethod
-    def load(cls, spec: EncoderSpec, device: str | None = None) -> "Encoder":
-        return cls([Backbone(model) for model in spec.models], device)
 
     def __str__(self) -> str:
         return f"{self.device.type}, {str(self.dtype).removeprefix('torch.')}"
@@ -83,6 +78,11 @@ class Encoder:
         with mixed_precision(self.device, self.dtype), self._kernels:
             views = backbone.views(pixels)
         return {name: normalize(vectors).cpu().numpy() for name, vectors in views.items()}
+
+
+def load_models(models: Sequence[str], device: str | None) -> Encoder:
+    """The `EncoderLoader` of open_clip's and timm's models."""
+    return Encoder([Backbone(model) for model in models], device)
 
 
 def _keep_to(cores: int) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from aicl import plugins
 from aicl.errors import AiclError
 
 CLIP = "open_clip:ViT-B-32-quickgelu/openai"
@@ -22,7 +23,7 @@ REVISION = 2
 @dataclass(frozen=True)
 class EncoderSpec:
     """One or more models, each `open_clip:ARCHITECTURE/WEIGHTS`, `timm:NAME`, or either library's name followed by
-    `hf-hub:REPOSITORY` or `local-dir:FOLDER`.
+    `hf-hub:REPOSITORY` or `local-dir:FOLDER`. A plug-in's models have its own prefix.
     """
 
     models: tuple[str, ...]
@@ -31,10 +32,10 @@ class EncoderSpec:
     def parse(cls, text: str) -> Self:
         """A preset's name, or models joined by `+`."""
         models = tuple(PRESETS.get(text, text).split("+"))
-        if not all(model.startswith(("open_clip:", "timm:")) for model in models):
+        if text not in PRESETS and not all(prefix_of(model) in plugins.names(plugins.ENCODERS) for model in models):
             raise AiclError(
                 f"{text!r} names no encoder. Choose from {', '.join(PRESETS)}, "
-                "or write open_clip:ARCHITECTURE/WEIGHTS or timm:NAME."
+                "write open_clip:ARCHITECTURE/WEIGHTS or timm:NAME, or install the plug-in that provides it."
             )
         return cls(models)
 
@@ -50,12 +51,22 @@ class EncoderSpec:
         return next((model for model in self.models if model.startswith("open_clip:") and "SigLIP" not in model), None)
 
     @property
+    def can_be_fine_tuned(self) -> bool:
+        """Whether the weights of its first model can be retrained. A head can be trained on any encoder."""
+        return prefix_of(self.models[0]) in ("open_clip", "timm")
+
+    @property
     def text_model(self) -> str:
         return self.language_model or CLIP
 
     @property
     def text_key(self) -> str:
         return f"text:{self.text_model}@{REVISION}"
+
+
+def prefix_of(model: str) -> str:
+    """It names the plug-in that loads the model."""
+    return model.partition(":")[0] if ":" in model else ""
 
 
 def offered(entries: Sequence[str]) -> dict[str, EncoderSpec]:

@@ -1,5 +1,6 @@
 """A DICOM file's first frame, as a viewer opens it."""
 
+from collections.abc import Callable
 from io import BytesIO
 
 import numpy as np
@@ -14,8 +15,11 @@ def is_dicom(content: bytes) -> bool:
     return content[128:132] == b"DICM"
 
 
-def read_dicom(content: bytes, max_pixels: int) -> Image.Image:
-    """Greyscale with no stored window comes as floats, to be stretched over its own range."""
+def read_dicom(content: bytes, before_decoding: Callable[[int], object]) -> Image.Image:
+    """Greyscale with no stored window comes as floats, to be stretched over its own range.
+
+    `before_decoding` is given the number of pixels.
+    """
     # It takes a fifth of a second to import.
     from pydicom import dcmread, pixels
 
@@ -24,8 +28,7 @@ def read_dicom(content: bytes, max_pixels: int) -> Image.Image:
     dataset = dcmread(BytesIO(content))
     if "Rows" not in dataset:
         raise UnreadableImage("the DICOM file holds no image")
-    if dataset.Rows * dataset.Columns > max_pixels:
-        raise Image.DecompressionBombError
+    before_decoding(dataset.Rows * dataset.Columns)
     syntax = dataset.file_meta.TransferSyntaxUID
     if not pixels.get_decoder(syntax).is_available:
         raise UnreadableImage(f"the DICOM file is compressed as {syntax.name}; install python-gdcm to read that")

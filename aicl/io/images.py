@@ -1,21 +1,32 @@
 """Image files to the picture that an expert sees."""
 
+import threading
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageCms, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
-from aicl.errors import UnreadableImage
+from aicl.errors import ImageUnavailable, UnreadableImage
 from aicl.io.dicom import is_dicom, read_dicom
 
+# Larger images are refused.
 MAX_PIXELS = 80_000_000
+# Decoding takes up to about 8 bytes a pixel, so images larger than this are decoded one at a time.
+LARGE_PIXELS = 8_000_000
+# The others are decoded this many at a time, however many threads there are.
+SMALL_AT_ONCE = 8
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".dcm")
 # A picture is shrunk by whole factors only down to this many times the size needed, or it would alias.
 HEADROOM = 2
+
+# glibc keeps freed blocks of up to 32 MB for the thread that used them, and gives larger ones back at once.
+Image.core.set_block_size(64 * 2**20)
+_LARGE_TURN = threading.Lock()
+_SMALL_TURNS = threading.Semaphore(SMALL_AT_ONCE)
 
 
 def image_files(folder: Path, suffixes: Collection[str] = SUFFIXES) -> list[Path]:
@@ -26,9 +37,12 @@ def image_files(folder: Path, suffixes: Collection[str] = SUFFIXES) -> list[Path
 def decode(content: bytes, needed_side: int) -> Image.Image:
     """Return the upright sRGB picture. A large one comes at a reduced size, no smaller than `needed_side`."""
     least = HEADROOM * needed_side
-    with _explained_faults():
-        image = read_dicom(content, MAX_PIXELS) if is_dicom(content) else _open(content)
-        image.draft(None, (least, least))
+    with _explained_faults(), ExitStack() as turn:
+        if is_dicom(content):
+            image = read_dicom(content, lambda pixels: turn.enter_context(_room_for(pixels)))
+        else:
+            (image := _open(content)).draft(None, (least, least))
+            turn.enter_context(_room_for(image.width * image.height))
         image.load()
         # Browsers ignore a WebP file's orientation.
         if image.format != "WEBP":
@@ -56,7 +70,7 @@ def suffix_of(content: bytes) -> str:
 
 
 def browsers_show(content: bytes) -> bool:
-    return suffix_of(content) not in (".tiff", ".dcm")
+    return not (is_dicom(content) or content.startswith(tuple(TiffImagePlugin.PREFIXES)))
 
 
 def anonymous_jpeg(content: bytes, longest_side: int) -> bytes:
@@ -80,6 +94,12 @@ def _open(content: bytes) -> Image.Image:
     return image
 
 
+def _room_for(pixels: int) -> AbstractContextManager[object]:
+    if pixels > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    return _LARGE_TURN if pixels > LARGE_PIXELS else _SMALL_TURNS
+
+
 @contextmanager
 def _explained_faults() -> Iterator[None]:
     try:
@@ -91,6 +111,9 @@ def _explained_faults() -> Iterator[None]:
     except Image.DecompressionBombError:
         raise UnreadableImage(f"the image has more than {MAX_PIXELS:,} pixels") from None
     except Exception as error:
+        # Pillow's codecs report a failed allocation as an OSError.
+        if isinstance(error, MemoryError) or "out of memory" in str(error):
+            raise ImageUnavailable("there was not enough memory to decode the image") from None
         # Decoders raise nearly any kind on a damaged file, and one file must not stop the others.
         raise UnreadableImage(f"the image file is damaged: {str(error)[:200] or type(error).__name__}") from error
 

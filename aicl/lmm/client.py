@@ -10,10 +10,10 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 
 from aicl.errors import AiclError
+from aicl.lmm.keys import KEY_VARIABLES
 from aicl.lmm.models import MAX_OUTPUT_TOKENS, ModelName
 from aicl.lmm.prompts import Brief
 from aicl.lmm.replies import Answer, Failure, read_reply
-from aicl.strategies import KEY_VARIABLES
 
 LONGEST_RETRY_DELAY = 300
 QUOTA_RETRY_DELAY = 3600
@@ -59,8 +59,6 @@ class Lmm:
             max_tokens=MAX_OUTPUT_TOKENS, max_retries=0, request_timeout=timeout, timeout=timeout, thinking=False
         )
         self._takes_schema = True
-        self.dearest_reply: float | None = None
-        """The highest cost so far; None until a request has been answered."""
 
     async def ask(self, prompt: Sequence[str | bytes], brief: Brief) -> Reply:
         """Send a prompt whose pictures are JPEG files. Raises LmmBusy or LmmHalted, and never retries those."""
@@ -92,7 +90,6 @@ class Lmm:
         unfinished = UNFINISHED.get(response.finish_reason or "")
         answer = Answer(failure=unfinished) if unfinished else read_reply(response.text or "", brief)
         cost = self.name.price(response.usage.input_tokens, response.usage.output_tokens)
-        self.dearest_reply = max(self.dearest_reply or 0, cost or 0)
         return Reply(answer, response.model_name or self.name.model, cost=cost)
 
     async def _request(self, prompt: Sequence[str | bytes], brief: Brief) -> ModelResponse:

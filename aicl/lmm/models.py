@@ -7,7 +7,7 @@ from typing import Self
 from genai_prices import Usage, calc_price
 
 from aicl.errors import AiclError
-from aicl.strategies import KEY_VARIABLES
+from aicl.lmm.keys import KEY_VARIABLES
 
 DEFAULT_GEMINI = "gemini-3.5-flash-lite"
 

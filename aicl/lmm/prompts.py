@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from aicl.questions import Label, Labels, Question
+from aicl.questions import NONE_OF_THESE, Label, Labels, Question
 from aicl.strategies import Prompting
 
 Picture = TypeVar("Picture")
 
-NONE_OF_THESE = "none of these"
 IMAGE_SIDE = 768
 
 
@@ -87,15 +86,6 @@ class Brief:
             wanted = f"the classes, separated by semicolons, or {NONE_OF_THESE}" if question.multiple else "the class"
             lines.append(f"Answer Choice{self.suffix(question, ' ')}: [{wanted}]")
         return "\n".join([*lines, "Confidence Score: [a number from 0 to 1]", "Reasoning: [one short sentence]"])
-
-
-def spelled(labels: Labels) -> str:
-    """For people to read."""
-    return "; ".join(map(spelled_label, labels.values()))
-
-
-def spelled_label(label: Label) -> str:
-    return ", ".join(label) or NONE_OF_THESE
 
 
 def _quoted(text: str) -> str:

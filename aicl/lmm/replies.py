@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from aicl.lmm.prompts import NONE_OF_THESE, Brief
-from aicl.questions import Label, Question
+from aicl.lmm.prompts import Brief
+from aicl.questions import NONE_OF_THESE, Label, Question
 
 MAX_REASON_LENGTH = 600
 WRAPPING = " \t\r\n[]\"'`*.“”"

@@ -1,16 +1,12 @@
 """Seeing a request through a provider's passing faults."""
 
 import asyncio
-import random
 from collections.abc import Awaitable, Callable
 
+from aicl.lmm.backoff import MAX_ATTEMPTS, OUTAGE_DELAY, is_outage, retry_delay
 from aicl.lmm.client import LmmBusy, LmmHalted, Reply
 from aicl.lmm.models import ModelName
 from aicl.lmm.replies import Answer, Failure
-
-MAX_ATTEMPTS = 10
-ATTEMPTS_BEFORE_OUTAGE = 6
-FIRST_DELAY, LONGEST_DELAY, OUTAGE_DELAY = 0.5, 30, 300
 
 
 class Retrier:
@@ -27,10 +23,9 @@ class Retrier:
                 reply = await attempt()
             except LmmBusy as fault:
                 cause = str(fault)
-                if number >= ATTEMPTS_BEFORE_OUTAGE and self._replies == replies_before:
+                if is_outage(number, self._replies > replies_before):
                     raise LmmHalted(f"{self._name} is not answering ({cause}).", OUTAGE_DELAY) from None
-                backoff = min(FIRST_DELAY * 2 ** (number - 1), LONGEST_DELAY)
-                await asyncio.sleep((fault.retry_after or backoff) * random.uniform(1, 1.2))
+                await asyncio.sleep(retry_delay(number, fault.retry_after))
             else:
                 self._replies += 1
                 return reply

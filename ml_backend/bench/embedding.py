@@ -18,6 +18,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from aicl.encoders.backbone import Backbone
 from aicl.encoders.encoder import Encoder
+from aicl.encoders.interface import ImageEncoder
 from aicl.folder import embedded_batches, read_picture
 from aicl.questions import Floats
 from ml_backend.bench import Figures
@@ -76,7 +77,7 @@ def compare_embedding(model: str, files: Sequence[Path], device: str | None, pre
     }
 
 
-def stored_rate(encoder: Encoder, files: Sequence[Path], folder: Path) -> tuple[float, dict[str, Floats]]:
+def stored_rate(encoder: ImageEncoder, files: Sequence[Path], folder: Path) -> tuple[float, dict[str, Floats]]:
     """Images a second into a new store, and the views as they come back from it."""
     store, digests = Store(folder / "bench.sqlite3"), []
     migrate(store.engine)

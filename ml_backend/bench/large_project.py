@@ -23,7 +23,7 @@ from aicl.questions import Floats
 from ml_backend.bench import Figures
 from ml_backend.bench.rig import Rig, Wait
 from ml_backend.config.lanes import Lane
-from ml_backend.label_studio.client import Json
+from ml_backend.label_studio.replies import Json
 from ml_backend.store.counters import Total
 from ml_backend.store.table import chunks
 from ml_backend.sync.mirror import OVERLAP_SECONDS

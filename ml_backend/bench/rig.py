@@ -17,12 +17,12 @@ from ml_backend.client import Backend
 from ml_backend.config.environment import Environment
 from ml_backend.demo.local_label_studio import LocalLabelStudio
 from ml_backend.demo.processes import free_port, running
-from ml_backend.label_studio.client import Json, LabelStudio
-from ml_backend.planning.picks import Plan
+from ml_backend.label_studio.client import LabelStudio
+from ml_backend.label_studio.replies import Json
+from ml_backend.planning.picks import FEWEST_SHOWN_PICKS, Plan
 from ml_backend.planning.queue import PICK_CEILING
-from ml_backend.project.services import open_store
 from ml_backend.reports.status import Status
-from ml_backend.sync.reconcile import FEWEST_SHOWN_PICKS
+from ml_backend.store import open_store
 
 POLL_SECONDS = 0.1
 
@@ -71,8 +71,8 @@ class Rig:
 
     def _picks_follow(self, project_id: int, labelled_task: int) -> bool:
         """Whether the plan has taken that label in, and its first picks are in Label Studio."""
-        planned = Plan.model_validate(self.store.projects.get(project_id).plan).tasks
-        tasks = self.store.tasks.whole([labelled_task, *planned[:FEWEST_SHOWN_PICKS]])
+        planned = Plan.model_validate(self.store.projects.get(project_id).queue.plan).tasks
+        tasks = self.store.tasks.among([labelled_task, *planned[:FEWEST_SHOWN_PICKS]])
         taken_in = bool(tasks.pop(labelled_task).labels) and labelled_task not in planned
         return taken_in and all(task.score is not None and task.score < PICK_CEILING for task in tasks.values())
 
@@ -82,9 +82,9 @@ class Rig:
         ended, peaks, started = threading.Event(), [0], time.perf_counter()
 
         def sample() -> None:
-            processes = [self._backend_process, *self._backend_process.children()]
             while True:
                 with suppress(psutil.Error):
+                    processes = [self._backend_process, *self._backend_process.children(recursive=True)]
                     peaks.append(sum(process.memory_info().rss for process in processes))
                 if ended.wait(POLL_SECONDS):
                     return

@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 
 from aicl.bench.datasets import Dataset
-from aicl.encoders.encoder import Encoder
+from aicl.encoders.loading import load_encoder
 from aicl.encoders.presets import EncoderSpec
 from aicl.errors import AiclError
 from ml_backend.bench import Figures
@@ -18,9 +18,9 @@ from ml_backend.bench.large_project import LargeProject
 from ml_backend.bench.rig import POLL_SECONDS, Rig, started_rig
 from ml_backend.config.environment import USER_NAME, Environment
 from ml_backend.config.lanes import Lane
-from ml_backend.label_studio.client import MODEL_VERSION
+from ml_backend.label_studio.names import MODEL_VERSION
+from ml_backend.store.rows import Scope
 from ml_backend.store.table import chunks
-from ml_backend.store.tasks import Scope
 
 ENCODER = EncoderSpec.parse("clip-dino")
 FILES_PER_UPLOAD, PREDICT_CLIENTS, PREDICT_CALLS = 50, 8, 2000
@@ -30,7 +30,7 @@ def through_label_studio(
     dataset: Dataset, environment: Environment, sizes: Sequence[int], folder: Path
 ) -> Iterator[tuple[str, Figures]]:
     files = [row.image for row in dataset.rows]
-    own_rate, views = stored_rate(Encoder.load(ENCODER, environment.device), files, folder)
+    own_rate, views = stored_rate(load_encoder(ENCODER, environment.device), files, folder)
     with started_rig(folder, environment.device) as rig:
         project_id = rig.new_project(dataset.question.classes)
         for numbers in chunks(range(len(files)), FILES_PER_UPLOAD):
@@ -45,12 +45,12 @@ def through_label_studio(
 
 def _import_rate(rig: Rig, project_id: int) -> float:
     """With the encoder loaded, as for its own rate: from when the worker starts to fetch to the last stored batch."""
-    store, total = rig.store, rig.label_studio.project(project_id)["task_number"]
+    store, total = rig.store, rig.label_studio.project(project_id).task_number
     rig.backend.call("POST", f"/{project_id}/connect", json={"budget": "100%"})
     rig.until(project_id, lambda status: status.embedding.device)
     started = time.perf_counter()
     # The store is asked, not the backend, whose every answer would cost the processor more.
-    while store.tasks.unembedded(Scope(project_id), ENCODER.key, limit=1):
+    while store.images.unembedded(Scope(project_id), ENCODER.key, limit=1):
         if (job := store.jobs.find(project_id, Lane.EMBED)) and job.error:
             raise AiclError(job.error)
         time.sleep(POLL_SECONDS)
@@ -60,9 +60,9 @@ def _import_rate(rig: Rig, project_id: int) -> float:
 
 
 def _predict_latency(rig: Rig, project_id: int) -> Figures:
-    [task, *_] = (task for page in rig.label_studio.tasks(project_id) for task in page if task["predictions"])
-    body, url = {"project": f"{project_id}.0", "tasks": [task]}, f"{rig.backend.url}/predict"
-    assert task["predictions"][0]["model_version"] == MODEL_VERSION
+    [task, *_] = (task for page in rig.label_studio.tasks(project_id) for task in page if task.predictions)
+    body, url = {"project": f"{project_id}.0", "tasks": [task.model_dump()]}, f"{rig.backend.url}/predict"
+    assert task.predictions[0].model_version == MODEL_VERSION
     with (
         httpx.Client(auth=(USER_NAME, rig.environment.secret)) as client,
         ThreadPoolExecutor(PREDICT_CLIENTS) as clients,

@@ -211,13 +211,14 @@ def _asker(spend_cap: float, request_cap: int) -> "Asker | None":
     if environment.lmm is None:
         return None
     from aicl.bench.asking import Asker
+    from aicl.lmm.caps import Caps
     from aicl.lmm.client import Lmm
     from aicl.lmm.models import ModelName
 
     lmm = Lmm(ModelName.parse(environment.lmm), environment.lmm_url, environment.lmm_timeout)
     progress_console.print(f"AICL_LMM is set, so the images go to {lmm.name}.", markup=False)
     return Asker(
-        lmm, environment.data_folder / "bench" / "answers", environment.lmm_concurrency, spend_cap, request_cap
+        lmm, environment.data_folder / "bench" / "answers", environment.lmm_concurrency, Caps(spend_cap, request_cap)
     )
 
 

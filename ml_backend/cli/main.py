@@ -85,6 +85,9 @@ def wait(project_id: ProjectId, as_json: AsJson = False) -> None:
         print(latest.model_dump_json(indent=2))
     else:
         console.print(status_view(latest))
+    if latest.no_image_readable:
+        first = latest.embedding.failures[0]
+        raise AiclError(f"No image could be read. Task {first.task}: {first.cause}. {latest.next_step}")
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -24,7 +25,7 @@ def serve(
     host: Annotated[str, typer.Option(help="0.0.0.0 listens on every network.")] = "127.0.0.1",
     leave: Annotated[list[Work] | None, typer.Option(help="Leave this work to `aicl worker`; repeatable.")] = None,
 ) -> None:
-    """Run the backend and its worker."""
+    """Run the backend."""
     from ml_backend.serve import serve
 
     serve(Environment.read(), host, port, leave or ())
@@ -35,9 +36,9 @@ def worker(
     only: Annotated[Work | None, typer.Option(help="gpu is embedding and training, on any device.")] = None,
 ) -> None:
     """Share the embedding, training and LMM work of a backend that uses PostgreSQL and Redis."""
-    from ml_backend.supervision import work
+    from ml_backend.worker import work
 
-    work(Environment.read(), [only] if only else [])
+    work(Environment.read(), only)
 
 
 @app.command()
@@ -60,7 +61,7 @@ def doctor(project_id: Annotated[int | None, PROJECT_ID] = None, as_json: AsJson
 @app.command()
 def backup(output: Annotated[Path, typer.Argument(dir_okay=False, help="The file to write.")]) -> None:
     """Copy the SQLite store into one file. The backend may be running."""
-    from ml_backend.store.engine import copy_sqlite
+    from ml_backend.store.database import copy_sqlite
 
     environment = Environment.read()
     if environment.database_url:
@@ -74,6 +75,34 @@ def backup(output: Annotated[Path, typer.Argument(dir_okay=False, help="The file
         copy_sqlite(environment.store_file, copy)
         copy.replace(output)
     print(f"Wrote {output}.")
+
+
+@app.command()
+def move_store(
+    backup: Annotated[
+        Path | None, typer.Argument(exists=True, dir_okay=False, help="A backup. Default: the store in AICL_HOME.")
+    ] = None,
+) -> None:
+    """Copy the SQLite store into the empty PostgreSQL database at AICL_DATABASE_URL. Stop the backend first."""
+    from ml_backend.store.database import copy_sqlite
+    from ml_backend.store.moving import copy_to_postgres
+
+    environment = Environment.read()
+    if environment.database_url is None:
+        raise AiclError("Set AICL_DATABASE_URL to the PostgreSQL database that the store is to move to.")
+    if not (source := backup or environment.store_file).exists():
+        raise AiclError(
+            f"There is no store in {environment.home}. Set AICL_HOME as for `aicl serve`, or name a backup."
+        )
+    with (
+        nullcontext() if backup else environment.sole_use("Stop it first, or what it writes meanwhile would be lost."),
+        tempfile.TemporaryDirectory(prefix=".aicl-", dir=environment.data_folder) as scratch,
+    ):
+        copy_sqlite(source, copy := Path(scratch, "copy"))
+        rows = copy_to_postgres(copy, environment.database_url.get_secret_value())
+    names = {"projects": "projects", "tasks": "tasks", "embeddings": "embeddings", "lmm_answers": "LMM answers"}
+    print(f"Copied {'; '.join(f'{name}: {rows[table]:,}' for table, name in names.items())}.")
+    print(f"Start `aicl serve` with this AICL_DATABASE_URL. {source} is unchanged.")
 
 
 @app.command()

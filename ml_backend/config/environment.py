@@ -4,17 +4,20 @@ import hmac
 import os
 import secrets
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import unquote, urlsplit
 
+from filelock import FileLock, Timeout
 from platformdirs import user_data_path
 from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from aicl.errors import AiclError
-from aicl.strategies import KEY_VARIABLES
+from aicl.lmm.keys import KEY_VARIABLES
 
 DEFAULT_PORT = 9090
 USER_NAME = "aicl"
@@ -133,6 +136,16 @@ class Environment(BaseSettings):
     def store_file(self) -> Path:
         return self.data_folder / "aicl.sqlite3"
 
+    @contextmanager
+    def sole_use(self, advice: str) -> Iterator[None]:
+        """Of the data folder, which one `aicl serve` holds while it runs."""
+        try:
+            held = FileLock(self.data_folder / "serve.lock").acquire(timeout=0)
+        except Timeout:
+            raise AiclError(f"Another `aicl serve` is using {self.home}. {advice}") from None
+        with held:
+            yield
+
     @property
     def browser_url(self) -> str:
         return self.given_browser_url or self.label_studio_url
@@ -141,6 +154,11 @@ class Environment(BaseSettings):
     def address_file(self) -> Path:
         """Where `aicl serve` leaves its address for the other commands."""
         return self.data_folder / "address"
+
+    @property
+    def alive_file(self) -> Path:
+        """A worker touches it every few seconds, for a container's health check."""
+        return self.data_folder / "alive"
 
     @property
     def api_key(self) -> str:

@@ -1,10 +1,10 @@
-"""The kinds of job, and which processes take them."""
+"""The kinds of job, and which of them workers can take."""
 
 from enum import StrEnum
 
 
 class Lane(StrEnum):
-    """A kind of job. Each has threads of its own, so that slow kinds never hold up quick ones."""
+    """A kind of job. Each has threads or processes of its own, so that slow kinds never hold up quick ones."""
 
     SYNC = "sync"
     EMBED = "embed"
@@ -23,6 +23,8 @@ class Work(StrEnum):
 
 
 WORK_OF_LANE = {Lane.EMBED: Work.GPU, Lane.TRAIN: Work.GPU, Lane.ASK: Work.LMM}
+"""The heavy lanes, whose jobs are done as messages, in other processes."""
 RECURRING_LANES = (Lane.SYNC, Lane.EMBED, Lane.ASK)
-SHARED_LANES = (Lane.EMBED, Lane.ASK)
-"""Any number of workers join a run of these, each claiming its own images or requests."""
+"""These start by themselves, and are tried again until they succeed. The others run on request."""
+MAX_CRASHES = 3
+"""Work during which its process has ended this many times is not tried again."""

@@ -2,8 +2,10 @@
 
 import json
 import logging
+import socket
 from datetime import UTC, datetime
 
+from aicl.errors import AiclError
 from ml_backend.config.environment import Environment
 
 
@@ -33,3 +35,9 @@ def configure_logging(environment: Environment) -> None:
     logging.basicConfig(handlers=[handler])
     logging.captureWarnings(True)
     logging.getLogger("ml_backend").setLevel(logging.INFO)
+
+
+def describe_failure(environment: Environment, lane: str, error: BaseException) -> str:
+    """For the status. The trace of an error that is not the user's is left to the log."""
+    unexpected = f"The {lane} job failed: {error!r}. See the log on {socket.gethostname()}."
+    return environment.redact(str(error) if isinstance(error, AiclError) else unexpected)

@@ -5,14 +5,19 @@ import math
 import re
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from aicl import plugins
 from aicl.errors import AiclError
-from aicl.strategies import DEFAULT_NEIGHBOURS, Depth, Distance, Prompting, Selection
+from aicl.strategies import DEFAULT_NEIGHBOURS, DEFAULT_SELECTION, Depth, Distance, Prompting
 from ml_backend.config.environment import describe_invalid, split_commas
 
+# Of the extra params, in characters.
 MAX_LENGTH = 200_000
-DEFAULT_BUDGET_SHARE, DEFAULT_BUDGET_RANGE = 0.1, (10, 200)
+# The share of the tasks that experts label, unless a budget is set.
+DEFAULT_BUDGET_SHARE = 0.1
+# The fewest and the most labels that this comes to.
+DEFAULT_BUDGET_RANGE = (10, 200)
 
 
 def _percentage(value: object) -> float | None:
@@ -36,6 +41,12 @@ def share_or_percentage(value: object) -> object:
     return value if percent is None else percent / 100
 
 
+def _installed_selector(name: str) -> str:
+    if name not in (installed := plugins.names(plugins.SELECTORS)):
+        raise ValueError(f"must be one of {', '.join(installed)}")
+    return name
+
+
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
@@ -45,8 +56,8 @@ class ProjectSettings(BaseModel):
     budget: Annotated[int | str | None, BeforeValidator(_budget)] = Field(
         None, description="Expert labels wanted: a count, or a percentage of the tasks. Default: 10%, from 10 to 200."
     )
-    selection: Annotated[Selection, AnyCase] = Field(
-        Selection.SRS, description="How picks are chosen: srs, srs-paper, random or begin."
+    selection: Annotated[str, AnyCase, AfterValidator(_installed_selector)] = Field(
+        DEFAULT_SELECTION, description="How picks are chosen: srs, srs-paper, random, begin, or a plug-in's name."
     )
     batches: int = Field(1, ge=1, le=1000, description="How many first batches srs-paper spends the budget on.")
     preannotate_now: bool = Field(False, description="Pre-annotate without waiting for the budget to be spent.")

@@ -4,21 +4,23 @@ from aicl.errors import AiclError
 from aicl.lmm.models import ModelName
 from ml_backend.config.lanes import Lane
 from ml_backend.planning.lmm_estimate import estimate, prompt_with_stand_ins
-from ml_backend.planning.lmm_planner import LmmPlanner, caps
+from ml_backend.planning.lmm_planner import LmmPlanner
 from ml_backend.project import NotYet
-from ml_backend.project.states import Workshop
+from ml_backend.project.lmm_facts import load_lmm_facts
+from ml_backend.project.services import Services
+from ml_backend.project.states import States
 from ml_backend.reports.status import DryRun
 from ml_backend.store.schema import Job
 
 
 class DryRunJob:
-    def __init__(self, workshop: Workshop) -> None:
-        self._workshop = workshop
+    def __init__(self, services: Services, states: States) -> None:
+        self._services, self._states = services, states
 
     def __call__(self, job: Job) -> None:
-        workshop, asked = self._workshop, job.request or {}
-        model = ModelName.parse(asked["lmm"]) if asked.get("lmm") else workshop.lmm or ModelName.parse("gemini")
-        state = workshop.state(job.project_id)
+        services, asked = self._services, job.request or {}
+        model = ModelName.parse(asked["lmm"]) if asked.get("lmm") else services.lmm or ModelName.parse("gemini")
+        state = self._states.current(job.project_id)
         if why := state.setup.config.why_left_to_annotators:
             raise AiclError(why)
         if state.arriving and not state.embedding:
@@ -27,11 +29,8 @@ class DryRunJob:
             raise AiclError(
                 f"The images are not all embedded yet. Import some, run `aicl wait {job.project_id}`, and retry."
             )
-        planner, settings = (
-            LmmPlanner(workshop, state, model),
-            state.setup.settings.changed(asked.get("settings", {})),
-        )
-        planner.order = planner.order.model_copy(update=caps(workshop, settings))
+        settings = state.setup.settings.changed(asked.get("settings", {}))
+        planner = LmmPlanner(state, load_lmm_facts(services, state, model, settings))
         # A share of 0 is how a manager holds the LMM back until the price is known.
         share, prompt = settings.lmm_share or 1, []
         if rows := planner.unasked_tasks(set(), share):
@@ -39,7 +38,7 @@ class DryRunJob:
             prompt = prompt_with_stand_ins(state, planner, rows[0]) if few else planner.request(rows[0]).prompt
         parts = [part if isinstance(part, str) else _placeholder(part) for part in prompt]
         report = DryRun(**dict(estimate(state, planner, model, share)), prompt=parts)
-        workshop.store.jobs.update(job.project_id, [Lane.DRY_RUN], result=report.model_dump())
+        services.store.jobs.set_result(job.project_id, Lane.DRY_RUN, report.model_dump())
 
 
 def _placeholder(task_id: int) -> str:

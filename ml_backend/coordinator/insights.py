@@ -9,29 +9,40 @@ import numpy as np
 from aicl import inspection
 from aicl.accuracy import Accuracy
 from aicl.errors import AiclError
-from aicl.lmm.prompts import spelled, spelled_label
+from aicl.questions import spelled, spelled_label
 from aicl.voting.calibration import accuracy_interval
 from ml_backend.config.lanes import Lane
 from ml_backend.fingerprint import fingerprint
 from ml_backend.label_studio.annotations import Source
 from ml_backend.planning.state import State
 from ml_backend.project import NotYet
-from ml_backend.project.states import Workshop
+from ml_backend.project.services import Services
+from ml_backend.project.states import States
 from ml_backend.reports.insights import ClassCount, Confusion, Finding, Insights
+from ml_backend.store.rows import TaskRow
 from ml_backend.store.schema import Job
-from ml_backend.store.task_row import TaskRow
 
-MOST_LISTED, MOST_OUTLIERS, MOST_CONFUSIONS, MOST_IN_GROUP = 24, 12, 8, 4
-WORTHWHILE_GAIN, SUSPECT_BELOW = 0.03, 0.1
+# Suspect labels, disputed tasks and groups of duplicates that are listed, of each.
+MOST_LISTED = 24
+# Outliers that are listed.
+MOST_OUTLIERS = 12
+# Pairs of confused classes that are listed.
+MOST_CONFUSIONS = 8
+# Tasks shown of one group of duplicates.
+MOST_IN_GROUP = 4
+# More labels are advised if the last step of the learning curve added this much accuracy.
+WORTHWHILE_GAIN = 0.03
+# A label is suspect if the other examples give it a lower probability than this.
+SUSPECT_BELOW = 0.1
 
 
 class InsightsJob:
-    def __init__(self, workshop: Workshop) -> None:
-        self._workshop = workshop
+    def __init__(self, services: Services, states: States) -> None:
+        self._services, self._states = services, states
         self._layout: tuple[str, np.ndarray, np.ndarray, np.ndarray] | None = None
 
     def __call__(self, job: Job) -> None:
-        workshop, state = self._workshop, self._workshop.state(job.project_id)
+        services, state = self._services, self._states.current(job.project_id)
         if why := state.setup.config.why_left_to_annotators:
             raise AiclError(why)
         if state.snapshot is None:
@@ -70,10 +81,10 @@ class InsightsJob:
             ],
         )
         points = _points(tasks, positions[[state.row_of[task.id] for task in tasks]])
-        workshop.store.insights.save(
+        services.store.insights.save(
             job.project_id, insights.model_dump(mode="json"), json.dumps(points, separators=(",", ":"))
         )
-        workshop.store.jobs.update(job.project_id, [Lane.INSIGHTS], result={"ready": True})
+        services.store.jobs.set_result(job.project_id, Lane.INSIGHTS, {"ready": True})
 
 
 def _label(task: TaskRow) -> str:

@@ -78,7 +78,7 @@ def _run(folder: Path, sample: Sample, budget: str | None, port: int) -> None:
 
 def _prepare_project(label_studio: LabelStudio, sample: Sample, budget: str | None) -> int:
     """Create the project, or finish one that an earlier run began, and wait for its first picks."""
-    project_id = next((project["id"] for project in label_studio.projects() if project["title"] == sample.title), None)
+    project_id = next((project.id for project in label_studio.projects() if project.title == sample.title), None)
     if project_id is None:
         project_id = label_studio.create_project(sample.title, template("single_choice", sample.classes))
     backend = Backend()
@@ -86,7 +86,7 @@ def _prepare_project(label_studio: LabelStudio, sample: Sample, budget: str | No
     backend.call("POST", f"/{project_id}/connect", json={"budget": budget} if budget else {})
 
     # Label Studio puts eight random characters and a hyphen before an uploaded file's name.
-    addresses = (str(task["data"].get("image")) for page in label_studio.task_data(project_id) for task in page)
+    addresses = (str(task.data.get("image")) for page in label_studio.task_data(project_id) for task in page)
     missing = sorted(sample.files.keys() - {address.rpartition("/")[2].partition("-")[2] for address in addresses})
     print("Importing and embedding the images; the first run downloads the encoders (700 MB) ...", flush=True)
     for names in chunks(missing, FILES_PER_UPLOAD):

@@ -61,3 +61,9 @@ def without_credentials(address: str) -> str:
         host, slash, path = place.partition("/")
         address = f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
     return address[:MAX_SHOWN_LENGTH]
+
+
+def server_of(address: str) -> str:
+    """Who is asked for the image first, as a message can name it."""
+    web = re.match(r"\s*https?://(?:[^/?#]*@)?([^/?#]{1,300})", address, re.IGNORECASE)
+    return web[1] if web else "Label Studio"

@@ -11,10 +11,11 @@ from typing import Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from aicl.questions import Label, Labels
-from ml_backend.label_studio.client import OUR_VERSIONS, Json, seconds
 from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.label_studio.config_history import ConfigHistory, opened_at, was_edited
 from ml_backend.label_studio.controls import RESULT_ID_PREFIX, result_items
+from ml_backend.label_studio.names import OUR_VERSIONS
+from ml_backend.label_studio.replies import Annotation, Json, RemoteTask
 
 # The editor starts its timer up to this many seconds after Label Studio has sent it the task.
 LOADING_SECONDS = 2
@@ -46,7 +47,7 @@ class Statement(BaseModel):
 class Opinion:
     """One person's annotation."""
 
-    annotation: Json
+    annotation: Annotation
     labels: dict[str, Label]
     asked: set[str]
     statement: Statement
@@ -80,20 +81,20 @@ class AnnotationReader:
     def __init__(self, config: LabellingConfig, history: ConfigHistory) -> None:
         self._config, self._history = config, history
 
-    def verdict(self, task: Json, fill_times: Sequence[float] = ()) -> Verdict:
+    def verdict(self, task: RemoteTask, fill_times: Sequence[float] = ()) -> Verdict:
         """Ground truth decides if there is any, then the majority, then the latest."""
-        submitted = [annotation for annotation in task["annotations"] if not annotation["was_cancelled"]]
-        skipped = len(submitted) < len(task["annotations"])
+        submitted = [annotation for annotation in task.annotations if not annotation.was_cancelled]
+        skipped = len(submitted) < len(task.annotations)
         if not submitted:
             return Verdict(skipped=skipped)
-        opinions = sorted(self.opinions(task, fill_times), key=lambda one: one.annotation["updated_at"], reverse=True)
+        opinions = sorted(self.opinions(task, fill_times), key=lambda one: one.annotation.updated_at, reverse=True)
         if not opinions:
             return self._bulk_verdict(submitted, skipped)
 
         labels, agreement = {}, min(opinion.statement.agreement for opinion in opinions)
         for name in (control.name for control in self._config.controls):
             answers = [opinion for opinion in opinions if name in opinion.labels]
-            deciding = [opinion for opinion in answers if opinion.annotation["ground_truth"]] or answers
+            deciding = [opinion for opinion in answers if opinion.annotation.ground_truth] or answers
             for label, votes in Counter(opinion.labels[name] for opinion in deciding).most_common(1):
                 labels[name], agreement = label, min(agreement, votes / len(deciding))
 
@@ -104,26 +105,26 @@ class AnnotationReader:
         return Verdict(
             labels,
             source=Source.EXPERT if blind else Source.REVIEWED if labels else Source.NONE,
-            annotator=opinions[0].annotation["completed_by"],
+            annotator=opinions[0].annotation.completed_by,
             skipped=skipped,
             closed=True,
             unasked=len(set().union(*(opinion.asked for opinion in opinions))) < len(self._config.controls),
             agreement=agreement,
-            first_annotation=min(opinion.annotation["id"] for opinion in opinions),
-            saved_at=seconds(opinions[0].annotation["updated_at"]),
-            served=any(opinion.annotation["parent_prediction"] in ours for opinion in opinions),
+            first_annotation=min(opinion.annotation.id for opinion in opinions),
+            saved_at=opinions[0].annotation.updated_at,
+            served=any(opinion.annotation.parent_prediction in ours for opinion in opinions),
             labelled_item="unknown" if opinions[0].statement.image_changed else None,
         )
 
-    def opinions(self, task: Json, fill_times: Sequence[float]) -> list[Opinion]:
+    def opinions(self, task: RemoteTask, fill_times: Sequence[float]) -> list[Opinion]:
         ours = _our_predictions(task)
         return [
-            self._opinion(annotation, fill_times if annotation["parent_prediction"] in ours else ())
-            for annotation in task["annotations"]
-            if not (annotation["was_cancelled"] or _is_machine_copy(annotation))
+            self._opinion(annotation, fill_times if annotation.parent_prediction in ours else ())
+            for annotation in task.annotations
+            if not (annotation.was_cancelled or _is_machine_copy(annotation))
         ]
 
-    def _opinion(self, annotation: Json, fill_times: Sequence[float]) -> Opinion:
+    def _opinion(self, annotation: Annotation, fill_times: Sequence[float]) -> Opinion:
         labels, statement = self._labels(annotation), _statement(annotation)
         if statement and not was_edited(annotation):
             return Opinion(annotation, labels, set(labels), statement)
@@ -134,14 +135,14 @@ class AnnotationReader:
             annotation, none_of_these | labels, asked, Statement(source=Source.REVIEWED if saw_ours else Source.EXPERT)
         )
 
-    def _labels(self, annotation: Json) -> dict[str, Label]:
-        given, reused = self._config.read(annotation["result"]), self._history.reused_since(annotation)
+    def _labels(self, annotation: Annotation) -> dict[str, Label]:
+        given, reused = self._config.read(annotation.result), self._history.reused_since(annotation)
         return {c.name: c.renamed(given[c.name], reused) for c in self._config.controls if c.name in given}
 
-    def _bulk_verdict(self, copies: list[Json], skipped: bool) -> Verdict:
-        copy = max(copies, key=lambda copy: (bool(self._labels(copy)), copy["id"]))
+    def _bulk_verdict(self, copies: list[Annotation], skipped: bool) -> Verdict:
+        copy = max(copies, key=lambda copy: (bool(self._labels(copy)), copy.id))
         accepted = self._labels(copy)
-        source, saved_at = Source.BULK if accepted else Source.NONE, seconds(copy["updated_at"])
+        source, saved_at = Source.BULK if accepted else Source.NONE, copy.updated_at
         return Verdict(accepted=accepted, source=source, skipped=skipped, closed=True, saved_at=saved_at)
 
 
@@ -159,43 +160,43 @@ def stated_result(config: LabellingConfig, labels: Labels, statement: Statement,
     return items
 
 
-def _statement(annotation: Json) -> Statement | None:
-    for meta in (item.get("meta") for item in result_items(annotation["result"])):
+def _statement(annotation: Annotation) -> Statement | None:
+    for meta in (item.get("meta") for item in result_items(annotation.result)):
         if isinstance(meta, dict) and STATEMENT_KEY in meta:
             with suppress(ValidationError):
                 return Statement.model_validate(meta[STATEMENT_KEY])
     return None
 
 
-def _saw_preannotation(annotation: Json, fill_times: Sequence[float]) -> bool:
+def _saw_preannotation(annotation: Annotation, fill_times: Sequence[float]) -> bool:
     """What the prediction holds now says nothing: it may have been filled in or emptied while the task was open.
 
     The editor keeps our result's id and marks its origin, unless the person has unticked it. Then the times decide.
     """
-    items = result_items(annotation["result"])
+    items = result_items(annotation.result)
     if any(map(_is_ours, items)) or (fill_times and any(str(i.get("origin")).startswith("prediction") for i in items)):
         return True
     opened = opened_at(annotation)
-    earliest = opened - LOADING_SECONDS if annotation["lead_time"] else opened
+    earliest = opened - LOADING_SECONDS if annotation.lead_time else opened
     return all(bisect(fill_times, moment) % 2 for moment in (earliest, opened))
 
 
-def _our_predictions(task: Json) -> set[int]:
-    return {p["id"] for p in task["predictions"] if p["model_version"] in OUR_VERSIONS}
+def _our_predictions(task: RemoteTask) -> set[int]:
+    return {p.id for p in task.predictions if p.model_version in OUR_VERSIONS}
 
 
 def _is_ours(item: Json) -> bool:
     return str(item.get("id")).startswith(RESULT_ID_PREFIX)
 
 
-def _is_machine_copy(annotation: Json) -> bool:
+def _is_machine_copy(annotation: Annotation) -> bool:
     """Whether "Create Annotations From Predictions" made it, and nobody has saved it since.
 
     A submit always sets `updated_by`. The link to the prediction is lost when that is deleted or the task is exported
     and imported, but our result id remains, without the `origin` that the editor adds.
     """
-    if annotation["updated_by"] is not None:
+    if annotation.updated_by is not None:
         return False
-    return annotation["parent_prediction"] is not None or any(
-        _is_ours(item) and "origin" not in item for item in result_items(annotation["result"])
+    return annotation.parent_prediction is not None or any(
+        _is_ours(item) and "origin" not in item for item in result_items(annotation.result)
     )

@@ -1,36 +1,37 @@
 """The calls that the backend makes to Label Studio."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from typing import Any
+from functools import cache
+from typing import Any, TypeVar
 
 import httpx
+from pydantic import TypeAdapter, ValidationError
 
 from aicl.errors import AiclError
+from ml_backend.config.environment import describe_invalid
 from ml_backend.fingerprint import fingerprint
 from ml_backend.label_studio.auth import TokenAuth
+from ml_backend.label_studio.names import RANKED_TAB
+from ml_backend.label_studio.replies import (
+    BackendEntry,
+    Json,
+    Prediction,
+    ProjectTitle,
+    RemoteProject,
+    RemoteTask,
+    TaskData,
+    TaskId,
+    User,
+    Webhook,
+)
 
-Json = dict[str, Any]
-
-MODEL_VERSION = "aicl"
-# A prediction is never deleted. Under this version it is out of the labelling queue.
-WITHDRAWN_VERSION = f"{MODEL_VERSION}-withdrawn"
-OUR_VERSIONS = (MODEL_VERSION, WITHDRAWN_VERSION)
-# Unlike the version, so that the labelling stream shows stored predictions and never waits for the backend.
-BACKEND_TITLE = "AICL pre-annotation"
-# With these, "Label All Tasks" shows our predictions and serves the lowest score first. One must exist already.
-OUR_ORDER = {"sampling": "Uncertainty sampling", "model_version": MODEL_VERSION, "show_collab_predictions": True}
-RANKED_TAB = "Picks first"
+T = TypeVar("T")
 
 # On SQLite, Label Studio fails on a page that holds 1,000 uploaded files.
 PAGE_SIZE = 900
-# The others include counts that take long in a large project.
-PROJECT_FIELDS = (
-    "id,title,created_at,label_config,expert_instruction,task_number,total_predictions_number,"
-    "total_annotations_number,skipped_annotations_number,sampling,model_version,show_collab_predictions"
-)
 # The list also filters the fields of nested annotations.
 TASK_FIELDS = (
     "id,data,predictions,annotations,"
@@ -63,16 +64,16 @@ class LabelStudio:
             headers={} if url.startswith("https") else {"Connection": "close"},
         )
 
-    def check_access(self) -> Json:
+    def check_access(self) -> User:
         """Returns the token's user."""
         try:
-            return self._call("GET", "/api/current-user/whoami", timeout=10)
+            return self._typed(User, self._call("GET", "/api/current-user/whoami", timeout=10))
         except NotFound:
             raise self._not_label_studio() from None
 
     def organization(self) -> str:
         """A name for the token's organization that one on another server does not share."""
-        found = self._call("GET", f"/api/organizations/{self.check_access()['active_organization']}")
+        found = self._call("GET", f"/api/organizations/{self.check_access().active_organization}")
         return fingerprint(found["id"], found["created_at"])
 
     def version(self) -> str:
@@ -83,9 +84,9 @@ class LabelStudio:
             raise self._not_label_studio() from None
         return f"{about.get('edition', '')} {about.get('release', '')}".strip()
 
-    def project(self, project_id: int) -> Json:
+    def project(self, project_id: int) -> RemoteProject:
         try:
-            return self._call("GET", f"/api/projects/{project_id}/", params={"include": PROJECT_FIELDS})
+            return self._project("GET", project_id)
         except NotFound:
             raise NotFound(
                 f"Label Studio at {self.url} has no project {project_id}. "
@@ -93,14 +94,15 @@ class LabelStudio:
                 404,
             ) from None
 
-    def projects(self) -> list[Json]:
-        return self._call("GET", "/api/projects/", params={"page_size": 100, "include": "id,title"})["results"]
+    def projects(self) -> list[ProjectTitle]:
+        page = self._call("GET", "/api/projects/", params={"page_size": 100, "include": "id,title"})
+        return self._typed(list[ProjectTitle], page["results"])
 
     def create_project(self, title: str, label_config: str) -> int:
         return self._call("POST", "/api/projects/", json={"title": title, "label_config": label_config})["id"]
 
-    def change_project(self, project_id: int, settings: Json) -> Json:
-        return self._call("PATCH", f"/api/projects/{project_id}/", json=settings, params={"include": PROJECT_FIELDS})
+    def change_project(self, project_id: int, settings: Json) -> RemoteProject:
+        return self._project("PATCH", project_id, json=settings)
 
     def add_ranked_tab(self, project_id: int) -> int:
         """A Data Manager tab with the open tasks that have a score, lowest first."""
@@ -128,18 +130,20 @@ class LabelStudio:
     def upload(self, project_id: int, files: dict[str, bytes]) -> None:
         self._call("POST", f"/api/projects/{project_id}/import", files={n: (n, body) for n, body in files.items()})
 
-    def tasks(self, project_id: int, changed_since: float | None = None) -> Iterator[list[Json]]:
+    def tasks(self, project_id: int, changed_since: float | None = None) -> Iterator[list[RemoteTask]]:
         """Pages of tasks with their annotations and predictions."""
         since = f"{datetime.fromtimestamp(changed_since or 0, UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
         filters = [_filter("updated_at", "greater", "Datetime", since)] if changed_since else []
-        return self._task_pages(project_id, filters, {"fields": "all", "include": TASK_FIELDS})
+        pages = self.task_pages(project_id, filters, {"fields": "all", "include": TASK_FIELDS})
+        return (self._typed(list[RemoteTask], page) for page in pages)
 
     def task_ids(self, project_id: int) -> set[int]:
-        return {task["id"] for page in self._task_pages(project_id, [], {"include": "id"}) for task in page}
+        pages = self.task_pages(project_id, [], {"include": "id"})
+        return {task.id for page in pages for task in self._typed(list[TaskId], page)}
 
-    def task_data(self, project_id: int) -> Iterator[list[Json]]:
+    def task_data(self, project_id: int) -> Iterator[list[TaskData]]:
         """Pages of tasks with their data alone."""
-        return self._task_pages(project_id, [], {"include": "id,data"})
+        return (self._typed(list[TaskData], page) for page in self.task_pages(project_id, [], {"include": "id,data"}))
 
     def add_annotation(self, task_id: int, result: list[Json]) -> None:
         self._call("POST", f"/api/tasks/{task_id}/annotations/", json={"result": result})
@@ -147,7 +151,7 @@ class LabelStudio:
     def remove_task_field(self, project_id: int, task_id: int, field: str) -> None:
         """The API replaces a task's data whole and on no condition, so the data is read just before."""
         this_one = _filter("id", "equal", "Number", task_id)
-        for [task] in self._task_pages(project_id, [this_one], {"include": "id,data"}):
+        for [task] in self.task_pages(project_id, [this_one], {"include": "id,data"}):
             if task["data"].pop(field, None) is not None:
                 self._call("PATCH", f"/api/tasks/{task_id}/", json={"data": task["data"]})
 
@@ -155,11 +159,11 @@ class LabelStudio:
         """Until then the Data Manager keeps a column for a field that no task has any more."""
         self._send("POST", f"/api/projects/{project_id}/summary/reset/")
 
-    def predictions(self, project_id: int) -> list[Json]:
-        return self._call("GET", "/api/predictions/", params={"project": project_id})
+    def predictions(self, project_id: int) -> list[Prediction]:
+        return self._typed(list[Prediction], self._call("GET", "/api/predictions/", params={"project": project_id}))
 
-    def add_prediction(self, prediction: Json) -> Json:
-        return self._call("POST", "/api/predictions/", json=prediction)
+    def add_prediction(self, prediction: Json) -> Prediction:
+        return self._typed(Prediction, self._call("POST", "/api/predictions/", json=prediction))
 
     def import_predictions(self, project_id: int, predictions: Sequence[Json]) -> None:
         created = self._call("POST", f"/api/projects/{project_id}/import/predictions", json=predictions)["created"]
@@ -170,16 +174,16 @@ class LabelStudio:
                 201,
             )
 
-    def change_prediction(self, prediction_id: int, changes: Json) -> Json:
-        return self._call("PATCH", f"/api/predictions/{prediction_id}/", json=changes)
+    def change_prediction(self, prediction_id: int, changes: Json) -> Prediction:
+        return self._typed(Prediction, self._call("PATCH", f"/api/predictions/{prediction_id}/", json=changes))
 
-    def backends(self, project_id: int) -> list[Json]:
+    def backends(self, project_id: int) -> list[BackendEntry]:
         """The project's ML backends. Label Studio calls each one's /health and /setup before it answers."""
-        return self._call("GET", "/api/ml/", params={"project": project_id})
+        return self._typed(list[BackendEntry], self._call("GET", "/api/ml/", params={"project": project_id}))
 
-    def save_backend(self, backend_id: int | None, backend: Json) -> Json:
+    def save_backend(self, backend_id: int | None, backend: Json) -> BackendEntry:
         method, path = ("PATCH", f"/api/ml/{backend_id}") if backend_id else ("POST", "/api/ml/")
-        return self._register_address(method, path, backend["url"], backend)
+        return self._typed(BackendEntry, self._register_address(method, path, backend["url"], backend))
 
     def delete_backend(self, backend_id: int) -> None:
         self._send("DELETE", f"/api/ml/{backend_id}")
@@ -193,19 +197,20 @@ class LabelStudio:
                 if error.status != 400:
                     raise
 
-    def webhooks(self, project_id: int, url: str) -> list[Json]:
-        return [w for w in self._call("GET", "/api/webhooks/", params={"project": project_id}) if w["url"] == url]
+    def webhooks(self, project_id: int, url: str) -> list[Webhook]:
+        webhooks = self._typed(list[Webhook], self._call("GET", "/api/webhooks/", params={"project": project_id}))
+        return [webhook for webhook in webhooks if webhook.url == url]
 
     def delete_webhooks(self, project_id: int, url: str) -> None:
         for webhook in self.webhooks(project_id, url):
-            self._send("DELETE", f"/api/webhooks/{webhook['id']}/")
+            self._send("DELETE", f"/api/webhooks/{webhook.id}/")
 
     def ensure_webhook(self, project_id: int, url: str, wanted: Json) -> None:
         webhook = next(iter(self.webhooks(project_id, url)), None)
         if webhook is None:
             self._register_address("POST", "/api/webhooks/", url, {"project": project_id, "url": url, **wanted})
-        elif any(webhook[name] != value for name, value in wanted.items()):
-            self._register_address("PATCH", f"/api/webhooks/{webhook['id']}/", url, wanted)
+        elif not webhook.has(wanted):
+            self._register_address("PATCH", f"/api/webhooks/{webhook.id}/", url, wanted)
 
     @contextmanager
     def _explained_errors(self) -> Iterator[None]:
@@ -236,7 +241,8 @@ class LabelStudio:
                 ) from error
             raise
 
-    def _task_pages(self, project_id: int, filters: list[Json], params: Json) -> Iterator[list[Json]]:
+    def task_pages(self, project_id: int, filters: list[Json], params: Json) -> Iterator[list[Json]]:
+        """Untyped, with the fields that `params` asks for."""
         # Paging by id loses no task when others are added or deleted meanwhile.
         last_id = 0
         params = {"project": project_id, "page_size": PAGE_SIZE, "resolve_uri": "false", **params}
@@ -249,6 +255,20 @@ class LabelStudio:
                 last_id = page["tasks"][-1]["id"]
             if len(page["tasks"]) >= page["total"]:
                 return
+
+    def _project(self, method: str, project_id: int, **options: Any) -> RemoteProject:
+        # The other fields include counts that take long in a large project.
+        fields = {"include": ",".join(RemoteProject.model_fields)}
+        return self._typed(RemoteProject, self._call(method, f"/api/projects/{project_id}/", params=fields, **options))
+
+    def _typed(self, kind: type[T], reply: Any) -> T:
+        try:
+            return _adapter(kind).validate_python(reply)
+        except ValidationError as error:
+            raise LabelStudioError(
+                f"Label Studio at {self.url} sent a reply of an unknown form ({describe_invalid(error)[:200]}). "
+                "Check LABEL_STUDIO_URL, and that its version is supported."
+            ) from None
 
     def _call(self, method: str, path: str, **options: Any) -> Any:
         return self._json(self._send(method, path, **options))
@@ -283,14 +303,7 @@ class LabelStudio:
         return kind(f"Label Studio answered {status} to {request.method} {request.url.path}: {_detail(reply)}", status)
 
 
-def creation_time(project: Json) -> int:
-    """As /setup gives it."""
-    return int(seconds(project["created_at"]))
-
-
-def seconds(time: str) -> float:
-    """A time in a reply, on Label Studio's clock."""
-    return datetime.fromisoformat(time).timestamp()
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def _detail(reply: httpx.Response) -> str:

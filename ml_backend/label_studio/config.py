@@ -12,8 +12,8 @@ from defusedxml.ElementTree import fromstring
 from aicl.errors import AiclError
 from aicl.questions import Label, Labels, Question
 from ml_backend.config.project_settings import ProjectSettings
-from ml_backend.label_studio.client import Json
 from ml_backend.label_studio.controls import PATH_SEPARATOR, Control
+from ml_backend.label_studio.replies import Json
 
 EVIDENCE_FIELD = "aicl_evidence"
 MAX_DEPTH = 100
@@ -83,6 +83,10 @@ class LabellingConfig:
         return {
             "label" if len(self.controls) == 1 else f"label:{question.name}": question for question in self.questions
         }
+
+    def image_addresses(self, data: Json) -> list[str]:
+        """Of the images that are classified together."""
+        return [self.image_address(data)]
 
     def image_address(self, data: Json) -> str:
         address = field_value(data, self.image_field) or data.get("$undefined$")

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 from pydantic import BaseModel
 
-from ml_backend.label_studio.client import Json, seconds
 from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.label_studio.controls import Control, is_under, result_items
+from ml_backend.label_studio.replies import Annotation
 
 # The editor opens the next task within this many seconds of a submit. Reloading the page takes longer.
 NEXT_TASK_SECONDS = 3
@@ -43,17 +43,17 @@ class ConfigHistory(BaseModel):
         mapped = (name for c in config.controls for old in c.renames for name in c.stored if is_under(name, old))
         self.reused = {name: self.reused.get(name, now) for name in mapped}
 
-    def learn(self, config: LabellingConfig, annotations: Iterable[Json]) -> None:
+    def learn(self, config: LabellingConfig, annotations: Iterable[Annotation]) -> None:
         unsure = [(control, self.added[_key(control)]) for control in config.controls if self.added[_key(control)].by]
-        for annotation in sorted(annotations, key=lambda annotation: annotation["id"]) if unsure else ():
+        for annotation in sorted(annotations, key=lambda annotation: annotation.id) if unsure else ():
             person, opened, created = (
-                annotation["completed_by"],
+                annotation.completed_by or 0,
                 opened_at(annotation),
-                seconds(annotation["created_at"]),
+                annotation.created_at,
             )
             for control, added in unsure:
-                if control.read(annotation["result"]) is not None:
-                    imported = annotation["updated_by"] is None and annotation["parent_prediction"] is None
+                if control.read(annotation.result) is not None:
+                    imported = annotation.updated_by is None and annotation.parent_prediction is None
                     shown = last_shown_at(annotation) - imported * IMPORT_SECONDS
                     added.by = max(min(added.by, shown), added.after)
                 elif added.after and created > added.by:
@@ -61,21 +61,21 @@ class ConfigHistory(BaseModel):
                     if opened < max(added.by, last_submit + NEXT_TASK_SECONDS):
                         added.old_tabs[person] = max(created, last_submit)
 
-    def asked(self, config: LabellingConfig, annotation: Json) -> set[str]:
+    def asked(self, config: LabellingConfig, annotation: Annotation) -> set[str]:
         """The names of the controls that were on screen when the annotation was last saved."""
         added = {control.name: self.added[_key(control)] for control in config.controls}
-        shown, saved = last_shown_at(annotation), seconds(annotation["updated_at"])
+        shown, saved = last_shown_at(annotation), annotation.updated_at
         asked = {
             name
             for name, one in added.items()
-            if shown >= one.by and saved > one.old_tabs.get(annotation["completed_by"], -EDIT_SECONDS) + EDIT_SECONDS
+            if shown >= one.by and saved > one.old_tabs.get(annotation.completed_by or 0, -EDIT_SECONDS) + EDIT_SECONDS
         }
-        if asked or result_items(annotation["result"]):
+        if asked or result_items(annotation.result):
             return asked
         # It was submitted under some control, and so under the oldest.
         return {name for name, one in added.items() if not one.after and one.by == min(a.by for a in added.values())}
 
-    def reused_since(self, annotation: Json) -> set[str]:
+    def reused_since(self, annotation: Annotation) -> set[str]:
         return {name for name, since in self.reused.items() if since > last_shown_at(annotation)}
 
     @property
@@ -84,17 +84,17 @@ class ConfigHistory(BaseModel):
         return {name: one.by for name, one in self.added.items()}, self.reused
 
 
-def opened_at(annotation: Json) -> float:
+def opened_at(annotation: Annotation) -> float:
     """When the editor showed the task that the annotation was first submitted for."""
-    return seconds(annotation["created_at"]) - (annotation["lead_time"] or 0)
+    return annotation.created_at - (annotation.lead_time or 0)
 
 
-def was_edited(annotation: Json) -> bool:
-    return seconds(annotation["updated_at"]) - seconds(annotation["created_at"]) > EDIT_SECONDS
+def was_edited(annotation: Annotation) -> bool:
+    return annotation.updated_at - annotation.created_at > EDIT_SECONDS
 
 
-def last_shown_at(annotation: Json) -> float:
-    return seconds(annotation["updated_at"]) if was_edited(annotation) else opened_at(annotation)
+def last_shown_at(annotation: Annotation) -> float:
+    return annotation.updated_at if was_edited(annotation) else opened_at(annotation)
 
 
 def _key(control: Control) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from aicl.questions import Label, Question
-from ml_backend.label_studio.client import Json
+from ml_backend.label_studio.replies import Json
 
 # Label Studio copies a result's id into annotations, so our own output can be recognised there.
 RESULT_ID_PREFIX = "aicl-"

@@ -14,7 +14,7 @@ from urllib.parse import unquote, unquote_to_bytes
 
 import httpx
 
-from aicl.errors import UnreadableImage
+from aicl.errors import ImageUnavailable, UnreadableImage
 from ml_backend.label_studio.addresses import is_in_cloud_storage, resolve_path
 from ml_backend.label_studio.client import LabelStudio
 
@@ -28,8 +28,8 @@ FILE_ROUTES = re.compile(r"(data|storage-data)/|(tasks|projects)/\d+/(resolve|pr
 IPV4_INSIDE = [ip_network("::ffff:0:0/96"), ip_network("64:ff9b::/96")]
 
 
-class ImageUnavailable(UnreadableImage):
-    """The image's server failed in a way that may pass."""
+class ServerSilent(ImageUnavailable):
+    """The image's server took the connection, or seemed to, and then sent nothing in time."""
 
 
 class Downloader:
@@ -97,7 +97,8 @@ class Downloader:
                 return _read(url, reply, deadline)
         except (httpx.RequestError, OSError) as error:
             _check_time(deadline)
-            raise ImageUnavailable(f"cannot reach {url.host}: {error or type(error).__name__}") from error
+            kind = ServerSilent if isinstance(error, httpx.TimeoutException) else ImageUnavailable
+            raise kind(f"cannot reach {url.host}: {error or type(error).__name__}") from error
 
     def _get_with_token(self, url: httpx.URL, deadline: float) -> bytes | httpx.URL:
         label_studio = self._label_studio

@@ -1,38 +1,25 @@
-"""A project's audits: starting one, what it freezes, and its verdict."""
+"""A project's audits: what they freeze, and their verdicts."""
 
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, Field
 
-from aicl.audit import Design, design_audit
-from aicl.errors import AiclError
+from aicl.audit import Design
 from aicl.questions import Label
-from ml_backend.config.lanes import Lane
-from ml_backend.config.project_settings import share_or_percentage
 from ml_backend.label_studio.annotations import Source
-from ml_backend.project.services import Setup
-from ml_backend.reports.status import AuditPlan, AuditReport
-from ml_backend.store import Store
+from ml_backend.label_studio.config import LabellingConfig
+from ml_backend.reports.status import AuditReport
+from ml_backend.store.rows import TaskRow
 from ml_backend.store.schema import Audit
-from ml_backend.store.task_row import TaskRow, viewable
-from ml_backend.store.tasks import Scope
 
+# An audit's last tasks are named in the status once there are no more than this.
 MOST_NAMED = 5
-
-Share = Annotated[float, BeforeValidator(share_or_percentage)]
-
-
-class AuditRequest(BaseModel):
-    error: Share = Field(0.05, ge=0.001, le=0.5)
-    confidence: Share = Field(0.95, ge=0.5, le=0.9999)
-    max_labels: int | None = Field(None, ge=1, le=100_000)
-    dry_run: bool = False
 
 
 class Frozen(NamedTuple):
-    digest: str | None
+    content: str | None
     labels: dict[str, Label]
     score: float
     model_version: str | None = None
@@ -41,64 +28,27 @@ class Frozen(NamedTuple):
     certified: bool = False
 
     def is_about(self, task: TaskRow) -> bool:
-        return self.digest == task.digest and self.item in (None, task.item)
+        return self.content == task.content and self.item in (None, task.item)
 
 
-def start_audit(store: Store, project_id: int, request: AuditRequest) -> AuditPlan:
-    """Freeze the pre-annotations as they are published now, and draw the sample."""
-    store.projects.get(project_id)
-    audits = store.audits.of_project(project_id)
-    if audits and audits[-1].outcome is None:
-        raise AiclError(f"An audit is under way. Let experts finish it, or run `aicl certify {project_id} --cancel`.")
-    # A task that was skipped before may never be served again, and would count as wrong if it were drawn.
-    rows = viewable(store.tasks.rows(Scope(project_id)))
-    tasks = [task for task in rows if task.is_preannotated and task.servable]
-    if not tasks:
-        raise AiclError("There are no pre-annotations to certify yet. Have the experts spend the budget first.")
-    tasks.sort(key=lambda task: -task.confidence)
-    scores = np.array([task.confidence for task in tasks])
-    looks = sum(audit.outcome is not None and audit.outcome["labelled"] > 0 for audit in audits)
-    design = design_audit(scores, request.error, request.confidence, looks, request.max_labels)
-    chance, usual = design.prospects(scores)
-    if not request.dry_run:
-        candidates = [
-            [task.id, task.digest, task.predicted, task.confidence, task.predicted_by, task.item]
-            for task in tasks[: design.sets[-1]]
-        ]
-        ranks = design.draw(np.random.default_rng()).tolist()
-        store.audits.add(
-            Audit(
-                project_id=project_id,
-                number=len(audits) + 1,
-                confidence=request.confidence,
-                design=vars(design),
-                sample=[[rank, tasks[rank].id] for rank in ranks],
-                candidates=candidates,
-            )
-        )
-        store.jobs.wake(project_id, Lane.SYNC)
-    return AuditPlan(
-        labels=design.labels, candidates=design.sets[-1], of=len(tasks), chance=chance, usually_certified=usual
-    )
+def audits_that_freeze(audits: list[Audit]) -> list[Audit]:
+    """The certificate in force, and the audit that is running."""
+    return [audit for audit in audits if audit.outcome is None or audit is _latest_passed(audits)]
 
 
-def cancel_audit(store: Store, setup: Setup) -> bool:
-    """Returns whether one was under way. If it had any label, it has used up its share of the risk."""
-    audits = Audits(store, setup, store.tasks.rows(Scope(setup.project.id)))
-    if audits.running:
-        store.audits.conclude(
-            audits.running, audits.progress(audits.running).model_copy(update={"state": "cancelled"}).model_dump()
-        )
-        store.jobs.wake(setup.project.id, Lane.SYNC)
-    return audits.running is not None
+def _latest_passed(audits: list[Audit]) -> Audit | None:
+    return next((audit for audit in reversed(audits) if audit.outcome and audit.outcome["passed"]), None)
 
 
 class Audits:
     """What a project's audits mean for its tasks as they are now."""
 
-    def __init__(self, store: Store, setup: Setup, tasks: list[TaskRow]) -> None:
-        self._store, self._config, self._all = store, setup.config, store.audits.of_project(setup.project.id)
-        self._tasks = {task.id: task for task in tasks} if self._all else {}
+    def __init__(
+        self, config: LabellingConfig, tasks: list[TaskRow], audits: list[Audit], candidates: Mapping[int, list[Any]]
+    ) -> None:
+        """`audits` are oldest first. `candidates` has, by number, those of the `audits_that_freeze`."""
+        self._config, self._all, self._stored_candidates = config, audits, candidates
+        self._tasks = {task.id: task for task in tasks} if audits else {}
         self.sampled = {task_id for audit in self._all for _, task_id in audit.sample}
         """Every task that any audit has drawn. Their labels are extra to the budget."""
 
@@ -111,11 +61,11 @@ class Audits:
         drawn = (self._tasks.get(task_id) for _, task_id in (self.running.sample if self.running else ()))
         return [task for task in drawn if task and not task.closed]
 
-    def conclude_if_complete(self) -> None:
-        """The one look at an audit's labels."""
+    def verdict(self) -> AuditReport | None:
+        """On the audit that is running, once all its labels are in."""
         audit = self.running
         if audit is None or any(not task.skipped for task in self.to_label()):
-            return
+            return None
         design = Design(**audit.design)
         frozen = self._candidates(audit, design.sets[-1])
         judged = [(self._tasks.get(task_id), frozen[task_id]) for _, task_id in audit.sample]
@@ -132,10 +82,7 @@ class Audits:
             "passed": size,
             "certified": size - int((ranks < size).sum()),
         }
-        audit.outcome = self.progress(audit).model_copy(update=verdict).model_dump()
-        self._store.audits.conclude(audit, audit.outcome)
-        for name in ("_passed", "certified", "frozen", "lowest_certified"):
-            vars(self).pop(name, None)
+        return self.progress(audit).model_copy(update=verdict)
 
     @cached_property
     def certified(self) -> dict[int, Frozen]:
@@ -153,7 +100,7 @@ class Audits:
     @cached_property
     def lowest_certified(self) -> float | None:
         """The score that the others are held below, so that they are served first."""
-        return min(was.score for was in self._passed.values() if was.digest) if self.certified else None
+        return min(was.score for was in self._passed.values() if was.content) if self.certified else None
 
     @property
     def stage(self) -> tuple[int, bool]:
@@ -163,9 +110,9 @@ class Audits:
     def reports(self) -> list[AuditReport]:
         """The certificate in force, and the latest audit if that is another."""
         shown = dict.fromkeys(filter(None, [self._in_force, *self._all[-1:]]))
-        return [self._verdict(audit) if audit.outcome else self.progress(audit) for audit in shown]
+        return [self._concluded(audit) if audit.outcome else self.progress(audit) for audit in shown]
 
-    def _verdict(self, audit: Audit) -> AuditReport:
+    def _concluded(self, audit: Audit) -> AuditReport:
         report = AuditReport.model_validate(audit.outcome)
         if audit is self._in_force:
             report.certified, report.superseded = len(self.certified), report.certified - len(self.certified)
@@ -185,7 +132,7 @@ class Audits:
 
     @property
     def _in_force(self) -> Audit | None:
-        return next((audit for audit in reversed(self._all) if audit.outcome and audit.outcome["passed"]), None)
+        return _latest_passed(self._all)
 
     @cached_property
     def _passed(self) -> dict[int, Frozen]:
@@ -195,8 +142,8 @@ class Audits:
     def _candidates(self, audit: Audit, count: int) -> dict[int, Frozen]:
         """With their classes under today's names."""
         return {
-            task_id: Frozen(digest, self._config.renamed({name: tuple(one) for name, one in labels.items()}), *rest)
-            for task_id, digest, labels, *rest in self._store.audits.candidates(audit)[:count]
+            task_id: Frozen(content, self._config.renamed({name: tuple(one) for name, one in labels.items()}), *rest)
+            for task_id, content, labels, *rest in self._stored_candidates[audit.number][:count]
         }
 
     def _standing(self, candidates: dict[int, Frozen]) -> dict[int, Frozen]:

@@ -7,9 +7,10 @@ from aicl.lmm.replies import Answer
 from aicl.lmm.retrieval import Retriever
 from ml_backend.planning.queue import FRONT
 from ml_backend.planning.state import State
+from ml_backend.store.rows import TaskRow
 from ml_backend.store.schema import Json
-from ml_backend.store.task_row import TaskRow
 
+# Examples in each panel.
 NEIGHBOURS = 3
 
 

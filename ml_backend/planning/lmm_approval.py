@@ -6,8 +6,6 @@ would start a run waits until the manager has seen its price.
 
 from pydantic import BaseModel
 
-from ml_backend.config.lanes import Lane
-from ml_backend.project.services import Services
 from ml_backend.store.schema import Project
 
 
@@ -22,7 +20,7 @@ class Approval(BaseModel):
 
     @classmethod
     def of(cls, project: Project) -> "Approval":
-        return cls.model_validate(project.lmm_approval or {})
+        return cls.model_validate(project.lmm.approval or {})
 
     def why_lacking(self, model: str, prompt: str, early: bool) -> str | None:
         if model != self.model:
@@ -30,10 +28,3 @@ class Approval(BaseModel):
         if self.prompt not in (None, prompt):
             return "The prompt has changed, so every task would be asked again."
         return "Pre-annotation has started before the budget is spent." if early and not self.early else None
-
-
-def approve(services: Services, project_id: int, prompt: str | None = None, early: bool = False) -> None:
-    if services.lmm:
-        approval = Approval(model=str(services.lmm), prompt=prompt, early=early)
-        services.store.projects.update(project_id, lmm_approval=approval.model_dump())
-        services.store.jobs.wake(project_id, Lane.SYNC)

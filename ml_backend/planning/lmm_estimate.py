@@ -11,15 +11,15 @@ from ml_backend.reports.status import Estimate
 
 
 def estimate(state: State, planner: LmmPlanner, model: ModelName, share: float) -> Estimate:
-    """Up to the caps in the planner's order."""
+    """Up to the caps in the planner's batch."""
     rows = planner.unasked_tasks(set(), share, ranked=False)
     picks_to_come = min(max(state.budget - state.labelled, 0), len(state.open_tasks))
     tasks = max(len(rows) - math.floor(share * picks_to_come), 0)
     checks = min(len(planner.unasked_checks()) + picks_to_come, MOST_CHECKS) if tasks else 0
 
-    project, order = state.setup.project, planner.order
+    spent, caps = state.setup.project.lmm, planner.batch.caps
     each = model.usual_price(prompt_with_stand_ins(state, planner, rows[0]) if rows else [])
-    spend_left, requests_left = max(order.spend_cap - project.spend, 0), max(order.request_cap - project.requests, 0)
+    spend_left, requests_left = max(caps.spend - spent.spend, 0), max(caps.requests - spent.requests, 0)
     sent = min(checks + tasks, math.floor(spend_left / each) if each else requests_left)
     return Estimate(
         model=str(model),
@@ -39,4 +39,4 @@ def prompt_with_stand_ins(state: State, planner: LmmPlanner, row: int) -> list[i
     stand_in = Case(0, labels={question.name: question.classes[:1] for question in state.questions})
     count = 0 if settings.prompting == Prompting.ZERO_SHOT else settings.neighbours
     count = min(count, max(state.budget, len(state.examples)))
-    return planner.order.brief.prompt([stand_in] * count, Case(query.id, query.text))
+    return planner.batch.brief.prompt([stand_in] * count, Case(query.id, query.text))

@@ -2,84 +2,72 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
-from pydantic import BaseModel
-
+from aicl.lmm.caps import Caps
 from aicl.lmm.fusion import Fusion
 from aicl.lmm.models import ModelName
 from aicl.lmm.prompts import Brief, Case
 from aicl.lmm.replies import Answer, Failure
 from aicl.lmm.retrieval import Retriever
-from ml_backend.config.project_settings import ProjectSettings
 from ml_backend.fingerprint import fingerprint
 from ml_backend.label_studio.annotations import Source
+from ml_backend.planning.lmm_batch import Request, RequestBatch
 from ml_backend.planning.state import State
-from ml_backend.project.services import Services
-from ml_backend.reports.status import Lmm
-from ml_backend.store.ledger import Caps
+from ml_backend.reports.status import LmmStatus
+from ml_backend.store.rows import AnswerRow
 
-FEWEST_CHECKS, MOST_CHECKS = 20, 200
+# Examples that the LMM is tested on, if the project has that many.
+FEWEST_CHECKS = 20
+# No more are tested, however many there are.
+MOST_CHECKS = 200
+# Requests stop if a smaller share of the answers can be used.
 LEAST_USABLE_SHARE = 0.25
 
 
-class Request(BaseModel):
-    item: str
-    prompt: list[int | str]
-    """A number stands for that task's image."""
-    shown: dict[str, str]
+@dataclass(frozen=True)
+class LmmFacts:
+    """What planning needs besides the project's state."""
 
-
-class Order(BaseModel):
-    """The next requests, as the sync job hands them to the ask job."""
-
-    model: str
-    setup: str
-    brief: Brief
-    spend_cap: float
-    request_cap: int
-    last_answer: int
-    """Answers up to this id have been taken into account."""
-    lenders: list[int] = []
-    """The other projects whose images the requests may hold."""
-    requests: list[Request] = []
-
-    @property
-    def caps(self) -> Caps:
-        return Caps(fingerprint(self.setup, self.spend_cap, self.request_cap), self.spend_cap, self.request_cap)
-
-
-def caps(services: Services, settings: ProjectSettings) -> dict[str, Any]:
+    model: ModelName
+    caps: Caps
     """The project's, within the server's ceilings."""
-    return {
-        "spend_cap": min(settings.spend_cap, services.environment.max_spend),
-        "request_cap": min(settings.request_cap, services.environment.max_requests),
-    }
+    concurrency: int
+    lenders: list[int]
+    """Those that let their images go to the LMM."""
+    answers: Mapping[str, Sequence[AnswerRow]]
+    """Oldest first, by prompt: for the present one, and for the one that was approved."""
+
+
+def brief_for(state: State) -> Brief:
+    settings = state.setup.settings
+    return Brief(state.questions, settings.instructions or state.setup.project.mirror.instructions, settings.prompting)
+
+
+def prompt_name(state: State, model: ModelName) -> str:
+    """The examples are left out of this, so that a new label does not have every task asked again."""
+    settings, wording = state.setup.settings, brief_for(state).prompt([], Case(0))
+    return fingerprint(model, wording, settings.prompting, settings.neighbours, settings.distance)
 
 
 class LmmPlanner:
-    def __init__(self, services: Services, state: State, model: ModelName, earlier_prompt: str | None = None) -> None:
+    def __init__(self, state: State, facts: LmmFacts, earlier_prompt: str | None = None) -> None:
         """With `earlier_prompt`, it holds the answers that were given to that one."""
         assert state.snapshot is not None
-        self._state, self._model, self._items = state, model, list(state.snapshot.rows)
-        settings, project = state.setup.settings, state.setup.project
-        brief = Brief(state.questions, settings.instructions or project.instructions, settings.prompting)
-        # The examples are left out of this, so that a new label does not have every task asked again.
-        wording = brief.prompt([], Case(0))
-        setup = earlier_prompt or fingerprint(
-            model, wording, settings.prompting, settings.neighbours, settings.distance
-        )
-        stored = services.store.answers.rows(project.id, setup)
-        self.order = Order(
-            model=str(model),
-            setup=setup,
-            brief=brief,
-            **caps(services, settings),
+        self._state, self._model, self._items = state, facts.model, list(state.snapshot.rows)
+        prompt = earlier_prompt or prompt_name(state, facts.model)
+        stored = facts.answers[prompt]
+        self.batch = RequestBatch(
+            model=str(facts.model),
+            setup=prompt,
+            brief=brief_for(state),
+            caps=facts.caps,
             last_answer=stored[-1].id if stored else 0,
-            lenders=list(filter(services.lets_images_out, state.setup.lenders)),
+            lenders=facts.lenders,
         )
-        senders = {project.id, *self.order.lenders}
+        senders = {state.setup.project.id, *facts.lenders}
         self._withheld = {row for row, task in state.examples.items() if task.project_id not in senders}
 
         # A label given with our pre-annotation in view may echo the LMM, so it is a check only if there are few others.
@@ -123,21 +111,21 @@ class LmmPlanner:
 
     def request(self, row: int) -> Request:
         state = self._state
-        shown = self._retriever.examples_for(row, self.order.brief.prompting)
+        shown = self._retriever.examples_for(row, self.batch.brief.prompting)
         examples = [Case(task.id, task.text, task.labels) for task in map(state.examples.__getitem__, shown)]
         task = state.examples.get(row) or state.open_tasks[row][0]
         return Request(
             item=self._items[row],
-            prompt=self.order.brief.prompt(examples, Case(task.id, task.text)),
+            prompt=self.batch.brief.prompt(examples, Case(task.id, task.text)),
             shown={self._items[other]: self._labels[self._items[other]] for other in shown},
         )
 
     def why_stopped(self) -> str | None:
-        project, order = self._state.setup.project, self.order
+        ledger, batch = self._state.setup.project.lmm, self.batch
         if self._state.setup.settings.lmm_share == 0:
             return "lmm_share is 0, so nothing is sent."
-        if project.lmm_pause:
-            return project.lmm_pause
+        if ledger.pause:
+            return ledger.pause
         failures = Counter(answer.failure for answer in self.answers.values() if answer.failure)
         enough = len(self.answers) >= min(len(self.checks) or FEWEST_CHECKS, FEWEST_CHECKS)
         if enough and failures.total() > (1 - LEAST_USABLE_SHARE) * len(self.answers):
@@ -149,16 +137,16 @@ class LmmPlanner:
             )
         if not self.unasked_checks() and not self.fusion.useful:
             return "On the expert-labelled tasks the LMM adds nothing to the vote, so no more are sent."
-        if project.lmm_cap_reached == order.caps.name:
+        if ledger.cap_reached == batch.caps_name:
             if self._model.price(1, 1) is None:
-                return f"The cap of {order.request_cap:,} requests is reached. Raise request_cap to go on."
-            return f"The spend cap of US${order.spend_cap:g} is reached. Raise spend_cap to go on."
+                return f"The cap of {batch.caps.requests:,} requests is reached. Raise request_cap to go on."
+            return f"The spend cap of US${batch.caps.spend:g} is reached. Raise spend_cap to go on."
         return None
 
-    def report(self, unasked: int) -> Lmm:
+    def report(self, unasked: int) -> LmmStatus:
         checks = len(self.checks) - len(self.unasked_checks())
         priced = self._model.price(1, 1) is not None
-        return Lmm(
+        return LmmStatus(
             model=str(self._model),
             checks=checks,
             checks_wanted=len(self.checks) if unasked else checks,
@@ -166,8 +154,8 @@ class LmmPlanner:
             wanted=len(self.answers) - checks + unasked,
             failures=Counter(answer.failure.value for answer in self.answers.values() if answer.failure),
             accuracy=self.fusion.accuracies(),
-            request_cap=None if priced else self.order.request_cap,
-            spend_cap=self.order.spend_cap if priced else None,
+            request_cap=None if priced else self.batch.caps.requests,
+            spend_cap=self.batch.caps.spend if priced else None,
             stopped=self.why_stopped() if unasked or self.unasked_checks() or not self.answers else None,
         )
 

@@ -1,6 +1,7 @@
 """Keeping a project's queue of picks."""
 
 import statistics
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
@@ -8,16 +9,31 @@ from pydantic import BaseModel
 from aicl.selection import LEAST_LEAD, Picker
 from aicl.shift import Shift, find_shift
 from ml_backend.fingerprint import fingerprint
+from ml_backend.planning.queue import Forecast, Write, choose_spares, other_writes, pick_writes
 from ml_backend.planning.state import State
+from ml_backend.store.rows import TaskRow
 
-LEAD_PER_ANNOTATOR, MOST_LEAD = 3, 60
+# Picks that are chosen ahead for each annotator.
+LEAD_PER_ANNOTATOR = 3
+# One more is for every so many tasks, since a pass over a large project takes longer.
 TASKS_PER_EXTRA_LEAD = 10_000
-SPARES_PER_ANNOTATOR, MOST_SPARES = 20, 200
+# No more than this are chosen ahead.
+MOST_LEAD = 60
+# At least this many of the chosen picks are put in Label Studio's queue.
+FEWEST_SHOWN_PICKS = 10
+# Spares that stand behind the picks for each annotator.
+SPARES_PER_ANNOTATOR = 20
+# And for all of them together.
+MOST_SPARES = 200
 # Label Studio keeps a task from others for a day once someone has opened it, and does not tell us which it has.
 LOCK_SECONDS = 24 * 3600
-# A pick is replaced once it has been open for this many times the usual gap between labels, within these bounds.
-# If its label comes after all, it still counts.
-PATIENCE_FACTOR, LEAST_PATIENCE, MOST_PATIENCE = 4, 180, 3600
+# A pick is replaced once it has been open for this many times the usual gap between labels. A late label still counts.
+PATIENCE_FACTOR = 4
+# But never after fewer seconds than this.
+LEAST_PATIENCE = 180
+# And always after this many.
+MOST_PATIENCE = 3600
+# The usual gap is taken from this many latest labels.
 PACE_LABELS = 10
 
 
@@ -32,6 +48,59 @@ class Plan(BaseModel):
     """The labels in a row that were given on blank spares while more picks waited than people can hold."""
     opened: dict[int, float] = {}
     """For the picks that someone has probably opened and not submitted, since when."""
+
+    def changes_with_time(self, since: float, now: float) -> bool:
+        """Whether an opened pick may have come to count as abandoned, or its lock have lapsed, between those times."""
+        return any(since < opened + MOST_PATIENCE or opened + LOCK_SECONDS <= now for opened in self.opened.values())
+
+
+class PickDecision(NamedTuple):
+    plan: Plan
+    tasks: list[TaskRow]
+    """Those of the plan."""
+    shift: Shift
+    withdrawals: list[Write]
+    """Of surplus blank tasks. These go first, so that the budget holds wherever the process is cut off."""
+    writes: list[Write]
+    budget_was_spent: bool
+    preannotate_all: bool
+    early: bool
+    """Only a manager's wish has started the pre-annotation."""
+
+
+def decide_picks(state: State, now: float) -> PickDecision:
+    shift = shift_in(state)
+    plan = next_plan(state, shift, now)
+    by_id = {task.id: task for task in state.tasks}
+    picks = [by_id[task_id] for task_id in plan.tasks]
+    audited = state.audits.to_label() if state.active else []
+    writes, withdrawals = list(pick_writes([*audited, *picks], len(audited) + _picks_shown(state))), []
+    if writes:
+        others = not_for_experts(state, state.tasks, picks)
+        blanks = [task for task in others if task.queued and not (task.predicted or task.closed)]
+        spares = choose_spares(blanks, state.row_of, room_for_blanks(state, picks))
+        withdrawals = other_writes([task for task in blanks if task.id not in spares], Forecast(state.row_of), (), ())
+
+    spent = state.setup.project.queue.preannotating or (state.budget_spent and state.budget > 0)
+    due = state.preannotation_due or (not picks and not state.arriving and bool(state.examples))
+    started = state.snapshot is not None and (due or state.setup.settings.preannotate_now)
+    return PickDecision(plan, picks, shift, withdrawals, writes, spent, started, early=started and not due)
+
+
+def not_for_experts(state: State, tasks: list[TaskRow], picks: list[TaskRow]) -> list[TaskRow]:
+    """Those that are neither picks nor being audited."""
+    for_experts = {task.id for task in [*picks, *state.audits.to_label()] if state.active}
+    return [task for task in tasks if task.id not in for_experts]
+
+
+def room_for_blanks(state: State, picks: list[TaskRow]) -> int:
+    """How many spares may be blank, given that a label on one counts towards the budget."""
+    left = state.budget - state.labelled - min(len(picks), _picks_shown(state))
+    return min(max(left, 0), spares_for(state))
+
+
+def _picks_shown(state: State) -> int:
+    return max(lead_for(state), FEWEST_SHOWN_PICKS)
 
 
 def lead_for(state: State) -> int:
@@ -53,7 +122,7 @@ def picks_nearly_done(state: State) -> bool:
 def next_plan(state: State, shift: Shift, now: float) -> Plan:
     """Carry on with the stored plan, unless the pool has grown or the method has changed since it was made."""
     settings = state.setup.settings
-    plan = Plan.model_validate(state.setup.project.plan or {})
+    plan = Plan.model_validate(state.setup.project.queue.plan or {})
     if state.snapshot is None:
         servable = {task.id for task in state.tasks if task.servable and state.active}
         return plan.model_copy(update={"tasks": [task for task in plan.tasks if task in servable]})

@@ -18,9 +18,16 @@ from typing import NamedTuple
 from aicl.questions import Label
 from aicl.voting.predictions import Predictions
 from ml_backend.planning.audits import Frozen
-from ml_backend.store.task_row import TaskRow
+from ml_backend.store.rows import TaskRow
 
-PICK_STEP, PICK_CEILING, SPARE_SCORE, LOWEST_SCORE = 1e-7, 0.01, 0.015, 0.02
+# The gap between the scores of one pick and the next.
+PICK_STEP = 1e-7
+# Every pick scores less.
+PICK_CEILING = 0.01
+# The score of a blank spare.
+SPARE_SCORE = 0.015
+# No pre-annotation scores less.
+LOWEST_SCORE = 0.02
 # This many tasks at the head of the queue are always current, and have evidence.
 FRONT = 1000
 # Every new label moves every score a little, and each change costs Label Studio a request.
@@ -67,7 +74,7 @@ class Forecast:
 
     def is_stale(self, task: TaskRow) -> bool:
         """Whether its prediction was made for another image or basis. A new address may yet give the same image."""
-        unread = task.digest is None and not task.error
+        unread = task.content is None and not task.error
         return task.predicted_basis != self.basis or (task.predicted_item != task.item and not unread)
 
     def write_for(self, task: TaskRow) -> Write | None:

@@ -1,57 +1,64 @@
 """A project at one moment, in the method's terms."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from aicl.questions import Label, Question
+from aicl.questions import Floats, Label, Question
 from aicl.vote import Vote
-from aicl.voting.zero_shot import class_captions, zero_shot
 from ml_backend.label_studio.annotations import Source
 from ml_backend.planning.audits import Audits
-from ml_backend.project.pools import Snapshot, current_snapshot, text_vectors, unembedded_texts
-from ml_backend.project.services import Setup
-from ml_backend.store import Store
-from ml_backend.store.task_row import TaskRow, viewable
-
-# An import often comes in parts, so it counts as arriving for this long after the last.
-ARRIVAL_SECONDS = 2
+from ml_backend.planning.setup import Setup
+from ml_backend.planning.snapshot import Snapshot
+from ml_backend.store.rows import TaskRow, viewable
 
 
+@dataclass(frozen=True, eq=False)
 class State:
-    def __init__(self, store: Store, setup: Setup, previous: "State | None" = None) -> None:
-        """`previous` lends its pool and its vote if they still hold."""
-        self.setup, self._store = setup, store
-        self._in_scope, images_left = store.tasks.rows(setup.scope), False
-        self.active = setup.config.why_left_to_annotators is None
-        if self.active and not (previous and self._has_the_images_of(previous)):
-            images_left = any(store.tasks.unembedded(setup.scope, key, limit=1) for key in setup.encoder_keys)
-            # Read again: if nothing was left to embed just now, these rows are complete.
-            self._in_scope = store.tasks.rows(setup.scope)
-        self.tasks = [task for task in self._in_scope if task.project_id == setup.project.id]
-        self.budget = setup.settings.budget_for(len(self.tasks))
-        self.audits = Audits(store, setup, self.tasks)
-        blind = (task for task in self.tasks if task.source == Source.EXPERT and not task.unasked)
-        self.labelled = sum(task.id not in self.audits.sampled for task in blind)
-        """The labels that count towards the budget. They start anew when a control is added."""
+    """All that decisions rest on. Every property follows from these fields alone."""
 
-        asked = {task.text for task in self._in_scope} if setup.config.question_field else set()
-        captions = {text for q in self.questions for text in class_captions(q) if setup.encoder.language_model}
-        self.texts_to_embed = unembedded_texts(store, setup, asked | captions) if self.active else []
-        self._captions_missing = not captions.isdisjoint(self.texts_to_embed)
-        self.embedding = images_left or bool(self.texts_to_embed)
-        self.arriving = self.embedding or store.clock() - setup.project.last_arrival_at < ARRIVAL_SECONDS
-        earlier = previous.snapshot if previous else None
-        self.snapshot: Snapshot | None = None
-        if self.active:
-            self.snapshot = current_snapshot(store, setup, self._in_scope, earlier, self.arriving)
-        rows = self.snapshot.rows if self.snapshot else {}
-        self.row_of = {task.id: rows[item] for task in self._in_scope if (item := task.item) in rows}
+    setup: Setup
+    in_scope: list[TaskRow]
+    """The project's own tasks by id, then the examples that it borrows."""
+    audits: Audits
+    snapshot: Snapshot | None
+    """None until enough has been embedded."""
+    captions: Mapping[str, Floats] = field(default_factory=dict)
+    """The vector of every class's caption; empty if the encoder cannot read them, or has yet to."""
+    texts_to_embed: list[str] = field(default_factory=list)
+    embedding: bool = False
+    """Some images or texts have no vectors yet."""
+    arriving: bool = False
+    """That, or more of an import may be about to come."""
+
+    @property
+    def active(self) -> bool:
+        """Whether the backend can serve the labelling config."""
+        return self.setup.config.why_left_to_annotators is None
+
+    @cached_property
+    def tasks(self) -> list[TaskRow]:
+        project_id = self.setup.project.id
+        return [task for task in self.in_scope if task.project_id == project_id]
+
+    @cached_property
+    def budget(self) -> int:
+        return self.setup.settings.budget_for(len(self.tasks))
+
+    @cached_property
+    def labelled(self) -> int:
+        """The labels that count towards the budget. They start anew when a control is added."""
+        blind = (task for task in self.tasks if task.source == Source.EXPERT and not task.unasked)
+        return sum(task.id not in self.audits.sampled for task in blind)
+
+    @cached_property
+    def row_of(self) -> dict[int, int]:
         """The pool's row for each task that is in it."""
-        self._previous_vote = previous.latest_vote if previous and previous.snapshot is self.snapshot else None
+        rows = self.snapshot.rows if self.snapshot else {}
+        return {task.id: rows[item] for task in self.in_scope if (item := task.item) in rows}
 
     @cached_property
     def labelled_tasks(self) -> list[TaskRow]:
@@ -63,7 +70,7 @@ class State:
             (task._replace(labels=allowed(task.labels)) for task in self.tasks if task.is_example),
             key=lambda task: (task.source != Source.EXPERT, task.first_annotation),
         )
-        borrowed = (task for task in self._in_scope if task.project_id != project_id and task.is_example)
+        borrowed = (task for task in self.in_scope if task.project_id != project_id and task.is_example)
         translated = (task._replace(labels=dict(self._translated(task.labels))) for task in borrowed)
         return [task for task in (*own, *translated) if task.labels]
 
@@ -133,43 +140,17 @@ class State:
     def preannotation_due(self) -> bool:
         """Without a manager asking for it early."""
         borrows = len(self.labelled_tasks) > 0 and self.labelled_tasks[-1].project_id != self.setup.project.id
-        return self.setup.project.preannotating or self.budget_spent or borrows
+        return self.setup.project.queue.preannotating or self.budget_spent or borrows
 
     @cached_property
     def vote(self) -> Vote:
         assert self.snapshot is not None
         examples = {row: task.labels for row, task in self.examples.items()}
-        images, store, setup = self.snapshot.captionable, self._store, self.setup
         # A question with no example is guessed from its class names only where a manager has asked for that.
-        guessing = setup.settings.preannotate_now or self.budget == 0
+        guessing = self.setup.settings.preannotate_now or self.budget == 0
         answered = tuple(q for q in self.questions if guessing or any(q.name in labels for labels in examples.values()))
-        captioned = () if images is None or self._captions_missing else answered
-        previous = self._previous_vote
-        if previous and (previous.questions, previous.examples, tuple(previous.zero_shot)) == (
-            self.questions,
-            examples,
-            captioned,
-        ):
-            return previous
-        known = previous.zero_shot if previous else {}
-        guesses = {
-            q: known[q] if q in known else zero_shot(q, images, text_vectors(store, setup, class_captions(q)))
-            for q in captioned
-            if images is not None
-        }
-        return Vote(self.snapshot.pool, self.questions, examples, self.snapshot.trained_on, guesses)
-
-    @property
-    def latest_vote(self) -> Vote | None:
-        """The last vote that was worked out on this pool, if any was needed."""
-        return vars(self).get("vote", self._previous_vote)
-
-    def _has_the_images_of(self, previous: "State") -> bool:
-        """If so, and those were all embedded, the store need not be asked, which is slow in a large project."""
-        ours, theirs = ([task.digest for task in state._in_scope if not task.error] for state in (self, previous))
-        same_encoders = previous.setup.encoder_keys == self.setup.encoder_keys
-        unsure = not previous.active or previous.embedding or any(task.refetch for task in self._in_scope)
-        return not unsure and same_encoders and ours == theirs and None not in ours
+        guessed = answered if self.captions and self.snapshot.captionable is not None else ()
+        return self.snapshot.vote(self.questions, examples, guessed, self.captions)
 
     def _translated(self, labels: dict[str, Label]) -> Iterator[tuple[str, Label]]:
         """Another project's labels for our questions, matched by the control's name unless each has just one."""

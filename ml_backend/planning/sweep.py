@@ -13,8 +13,9 @@ from pydantic import BaseModel
 from ml_backend.fingerprint import fingerprint
 from ml_backend.planning.queue import FRONT, Write
 from ml_backend.planning.state import State
-from ml_backend.store.task_row import TaskRow
+from ml_backend.store.rows import TaskRow
 
+# The factor by which the examples must have grown for a new sweep.
 GROWTH = 1.1
 
 
@@ -29,7 +30,7 @@ class Sweep(BaseModel):
     def due(cls, state: State, prompt: str | None) -> "Sweep":
         """The stored sweep, or a new one. `prompt` names the LMM's setup, if one is consulted."""
         assert state.snapshot is not None
-        labelled, sweep = state.labelled_tasks, cls.model_validate(state.setup.project.sweep or {})
+        labelled, sweep = state.labelled_tasks, cls.model_validate(state.setup.project.queue.sweep or {})
         method = (state.snapshot.encoders, state.questions, bool(state.vote.zero_shot), prompt)
 
         def basis(last_annotation: int) -> str:

@@ -1,4 +1,4 @@
-"""The worker's jobs. Each compares what is with what should be and does the difference, so any can be repeated."""
+"""A project as the store and Label Studio hold it: loading its state, and a manager's commands."""
 
 
 class NotYet(Exception):

@@ -5,15 +5,18 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from ml_backend.config.environment import Environment, signature
-from ml_backend.label_studio.client import Json, LabelStudioError
+from ml_backend.label_studio.client import LabelStudioError
 from ml_backend.label_studio.config import EVIDENCE_FIELD
 from ml_backend.label_studio.panel_tag import is_quotable, with_panel, without_panel
-from ml_backend.project.services import Services, Setup
+from ml_backend.label_studio.replies import RemoteProject
+from ml_backend.planning.setup import Setup
+from ml_backend.project.services import Services
+from ml_backend.store.rows import TaskRow
 from ml_backend.store.schema import Project
-from ml_backend.store.task_row import TaskRow
 
 PANEL_PATH = "/evidence/"
 LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
+# A longer question does not go into the panel's address.
 MAX_QUESTION_LENGTH = 1000
 
 
@@ -22,7 +25,7 @@ def panel_token(environment: Environment, project: Project) -> str:
     return signature(environment.secret, f"panel {project.id} {project.created}")[:32]
 
 
-def show_panel(services: Services, setup: Setup, tasks: Sequence[TaskRow], remote: Json) -> str | None:
+def show_panel(services: Services, setup: Setup, tasks: Sequence[TaskRow], remote: RemoteProject) -> str | None:
     """Make the config embed this backend's panel, if it asks for one. Returns why it cannot, if so."""
     environment, config, project = services.environment, setup.config, setup.project
     if not config.shows_evidence:
@@ -38,7 +41,7 @@ def show_panel(services: Services, setup: Setup, tasks: Sequence[TaskRow], remot
     return _edit_config(services, project.id, remote, lambda xml: with_panel(xml, url, fields))
 
 
-def hide_panel(services: Services, project_id: int, remote: Json) -> None:
+def hide_panel(services: Services, project_id: int, remote: RemoteProject) -> None:
     _edit_config(services, project_id, remote, without_panel)
 
 
@@ -68,12 +71,12 @@ def _obstacle(base: str, browser_url: str, tasks: Sequence[TaskRow]) -> str | No
     return None
 
 
-def _edit_config(services: Services, project_id: int, remote: Json, edit: Callable[[str], str]) -> str | None:
+def _edit_config(services: Services, project_id: int, remote: RemoteProject, edit: Callable[[str], str]) -> str | None:
     """Returns Label Studio's objection, if it has one."""
-    if edit(remote["label_config"]) == remote["label_config"]:
+    if not remote.label_config or edit(remote.label_config) == remote.label_config:
         return None
     # Read again, so as not to undo what a manager has saved since this pass began.
-    latest = services.label_studio.project(project_id)["label_config"]
+    latest = services.label_studio.project(project_id).label_config or ""
     try:
         services.label_studio.change_project(project_id, {"label_config": edit(latest)})
     except LabelStudioError as error:

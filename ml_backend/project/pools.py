@@ -1,7 +1,6 @@
 """A project's embeddings, loaded into a pool."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -9,29 +8,22 @@ import numpy as np
 from aicl.pool import TEXT_VIEW, Pool
 from aicl.questions import Floats, Ints
 from ml_backend.fingerprint import fingerprint
-from ml_backend.project.services import Setup
+from ml_backend.planning.setup import Setup
+from ml_backend.planning.snapshot import Snapshot
 from ml_backend.reports.status import FIRST_POOL_SIZE
 from ml_backend.store import Store
-from ml_backend.store.task_row import TaskRow
+from ml_backend.store.rows import TaskRow
 
 # While an import is arriving, the pool is built at FIRST_POOL_SIZE, and again each time it has grown this much.
 GROWTH = 4
 # It is built sooner if annotators have fewer tasks than this left in it.
 NEARLY_FINISHED = 30
+# It is built again once more than this share of its items have been deleted.
 MOST_GONE = 0.1
-LARGE_SIZE, REFIT_GROWTH = 10_000, 1.25
-
-
-@dataclass(frozen=True, eq=False)
-class Snapshot:
-    encoders: list[str]
-    model_version: str
-    rows: dict[str, int]
-    """The pool's row for each item."""
-    pool: Pool
-    trained_on: frozenset[int]
-    captionable: Floats | None
-    """The image vectors that can be compared with text, if the encoder has any."""
+# A pool of at least this many items is extended along its present axes.
+LARGE_SIZE = 10_000
+# Those are fitted again when it has grown by this factor.
+REFIT_GROWTH = 1.25
 
 
 def current_snapshot(
@@ -87,13 +79,20 @@ def _snapshot(store: Store, setup: Setup, items: dict[str, TaskRow], base: Snaps
 
     pool = base.pool.extended(read, len(rows)) if base else Pool.streamed(read, len(rows))
     trained = set(setup.version.trained_on) if setup.version else set()
-    trained_rows = frozenset(rows[item] for item, task in items.items() if task.digest in trained)
+    trained_rows = frozenset(rows[item] for item, task in items.items() if task.content in trained)
     return Snapshot(setup.encoder_keys, setup.model_version, rows, pool, trained_rows, captionable)
 
 
 def pool_views(store: Store, setup: Setup, tasks: Sequence[TaskRow]) -> dict[str, Floats]:
-    digests = [task.digest or "" for task in tasks]
+    """A row for each task. Several images of a task are classified by the mean of their vectors."""
+    digests = [digest for task in tasks for digest in task.digests]
     views = {name: view for key in setup.encoder_keys for name, view in store.embeddings.views(key, digests).items()}
+    if len(digests) > len(tasks):
+        counts = np.array([len(task.digests) for task in tasks])
+        starts = np.cumsum(counts) - counts
+        views = {
+            name: np.add.reduceat(view, starts, dtype=np.float32) / counts[:, None] for name, view in views.items()
+        }
     if setup.config.question_field:
         views[TEXT_VIEW] = text_vectors(store, setup, [task.text for task in tasks])
     return views
@@ -110,8 +109,8 @@ def unembedded_texts(store: Store, setup: Setup, texts: set[str]) -> list[str]:
 
 
 def _embedded(store: Store, setup: Setup, items: dict[str, TaskRow]) -> set[str]:
-    digests = list({task.digest for task in items.values() if task.digest})
+    digests = list({digest for task in items.values() for digest in task.digests})
     known = set.intersection(*(store.embeddings.known(key, digests) for key in setup.encoder_keys))
     texts = {task.text for task in items.values()} if setup.config.question_field else set()
     missing = set(unembedded_texts(store, setup, texts))
-    return {item for item, task in items.items() if task.digest in known and task.text not in missing}
+    return {item for item, task in items.items() if known.issuperset(task.digests) and task.text not in missing}

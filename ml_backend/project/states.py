@@ -1,35 +1,84 @@
-"""What a worker's jobs share, beyond the services of every process."""
+"""Loading a project's state from the store."""
 
 import threading
-import time
+from collections import defaultdict
 
 from cachetools import LRUCache
 
-from ml_backend.config.environment import Environment
+from aicl.voting.zero_shot import class_captions
+from ml_backend.planning.setup import Setup
 from ml_backend.planning.state import State
+from ml_backend.project.audits import load_audits
+from ml_backend.project.pools import current_snapshot, text_vectors, unembedded_texts
 from ml_backend.project.services import Services
-from ml_backend.store.table import Clock
+from ml_backend.store import Store
+from ml_backend.store.rows import TaskRow
 
-REMEMBERED_PROJECTS = 4
+# An import often comes in parts, so it counts as arriving for this many seconds after the last.
+ARRIVAL_SECONDS = 2
+# Tasks whose pools stay in memory, over all projects. Each takes about 3 kB with the default encoder.
+REMEMBERED_TASKS = 300_000
+# A small project counts as this many, for its pool's axes and its vote.
+LEAST_SIZE = 3000
 
 
-class Workshop(Services):
-    def __init__(self, environment: Environment, worker: str, clock: Clock = time.time) -> None:
-        super().__init__(environment, clock)
-        self.worker = worker
-        self._states: LRUCache[int, State] = LRUCache(REMEMBERED_PROJECTS)
+class States:
+    """Keeps the latest projects' states, so that a pool and a vote are worked out again only when they must be."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._remembered: LRUCache[int, State] = LRUCache(REMEMBERED_TASKS, _size)
         self._lock = threading.Lock()
+        self._loading: dict[int, threading.Lock] = defaultdict(threading.Lock)
 
-    def state(self, project_id: int, remember: bool = False) -> State:
-        """The project as it is now, with the pool and the vote of the remembered state if they still hold."""
-        with self._lock:
-            previous = self._states.get(project_id)
-        state = State(self.store, self.setup(project_id), previous)
-        if remember:
+    def current(self, project_id: int) -> State:
+        with self._loading[project_id]:
+            state = load_state(self._services.store, self._services.setup(project_id), self._last(project_id))
             with self._lock:
-                self._states[project_id] = state
+                self._remembered[project_id] = state
         return state
+
+    def latest(self, project_id: int) -> State:
+        """At once, as the last sync pass had it, if that is still in memory."""
+        return self._last(project_id) or self.current(project_id)
 
     def forget(self, project_id: int) -> None:
         with self._lock:
-            self._states.pop(project_id, None)
+            self._remembered.pop(project_id, None)
+
+    def _last(self, project_id: int) -> State | None:
+        with self._lock:
+            return self._remembered.get(project_id)
+
+
+def load_state(store: Store, setup: Setup, previous: State | None = None) -> State:
+    """`previous` lends its pool if that still holds."""
+    tasks, images_left = store.tasks.rows(setup.scope), False
+    if setup.config.why_left_to_annotators:
+        return State(setup, tasks, load_audits(store, setup, tasks), None)
+    if not (previous and _has_the_same_images(previous, setup, tasks)):
+        images_left = any(store.images.unembedded(setup.scope, key, limit=1) for key in setup.encoder_keys)
+        # Read again: if nothing was left to embed just now, these rows are complete.
+        tasks = store.tasks.rows(setup.scope)
+
+    asked = {task.text for task in tasks} if setup.config.question_field else set()
+    captions = [text for q in setup.config.questions for text in class_captions(q) if setup.encoder.language_model]
+    texts_to_embed = unembedded_texts(store, setup, asked.union(captions))
+    captioned = captions and set(captions).isdisjoint(texts_to_embed)
+    vectors = dict(zip(captions, text_vectors(store, setup, captions), strict=True)) if captioned else {}
+
+    embedding = images_left or bool(texts_to_embed)
+    arriving = embedding or store.clock() - setup.project.mirror.last_arrival_at < ARRIVAL_SECONDS
+    snapshot = current_snapshot(store, setup, tasks, previous.snapshot if previous else None, arriving)
+    return State(setup, tasks, load_audits(store, setup, tasks), snapshot, vectors, texts_to_embed, embedding, arriving)
+
+
+def _has_the_same_images(previous: State, setup: Setup, tasks: list[TaskRow]) -> bool:
+    """If so, and those were all embedded, the store need not be asked, which is slow in a large project."""
+    ours, theirs = ([task.content for task in rows if not task.error] for rows in (tasks, previous.in_scope))
+    unsure = not previous.active or previous.embedding or any(task.refetch for task in tasks)
+    return not unsure and previous.setup.encoder_keys == setup.encoder_keys and ours == theirs and None not in ours
+
+
+def _size(state: State) -> int:
+    return min(max(len(state.in_scope), LEAST_SIZE), REMEMBERED_TASKS)

@@ -5,9 +5,11 @@ from aicl.strategies import Depth
 from ml_backend.config.lanes import Lane
 from ml_backend.project.services import Services
 from ml_backend.reports.status import Version, Versions
+from ml_backend.store.schema import Stage
 
 # Triggers come in bursts, and the label that caused one has yet to be read.
 GATHER_SECONDS = 2
+CANCELLED = "Training was cancelled, and the encoder in use is unchanged."
 
 
 def request_training(
@@ -18,6 +20,17 @@ def request_training(
     store.projects.get(project_id)
     store.jobs.wake(project_id, Lane.SYNC)
     return store.jobs.start(project_id, Lane.TRAIN, {"depth": depth}, delay)
+
+
+def cancel_training(services: Services, project_id: int) -> bool:
+    """Returns whether there was any."""
+    store = services.store
+    busy = store.jobs.is_busy(store.projects.get(project_id).id, Lane.TRAIN)
+    store.jobs.cancel(project_id, Lane.TRAIN)
+    for message in store.messages.under_way([Lane.TRAIN], project_id):
+        store.messages.end(message.id, Stage.FAILED, CANCELLED)
+    store.jobs.wake(project_id, Lane.SYNC)
+    return busy
 
 
 def versions(services: Services, project_id: int) -> Versions:
@@ -39,6 +52,7 @@ def roll_back(services: Services, project_id: int, number: int | None) -> int:
         number = max(earlier for earlier in usable if earlier < listed.in_use)
     if number not in usable:
         raise AiclError(f"Version {number} does not exist or was rejected. Choose from {', '.join(map(str, usable))}.")
-    services.store.projects.update(project_id, encoder_version=number or None)
+    with services.store.projects.edit(project_id) as project:
+        project.encoder_version = number or None
     services.store.jobs.wake(project_id, Lane.SYNC)
     return number

@@ -10,6 +10,12 @@ class Finding(BaseModel):
     note: str
 
 
+class Neighbour(BaseModel):
+    task: int
+    similarity: float
+    """From -1 to 1, which is a copy."""
+
+
 class ClassCount(BaseModel):
     name: str
     people: int

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from ml_backend.config.lanes import Lane
-from ml_backend.reports.status import Lmm, Status, Training, Version, dollars, duration
+from ml_backend.reports.status import LmmStatus, Status, Training, Version, dollars, duration
 
 VERSION_SCORES = {"vote": "vote", "nearest": "nearest example"}
 JUDGES = {"vote": "vote", "lmm": "LMM", "combined": "combined"}
@@ -120,7 +120,7 @@ def _remarks(status: Status) -> Iterator[Remark]:
     yield from (Remark(kind="warning", text=str(warning)) for warning in warnings if warning)
 
 
-def _lmm_warnings(lmm: Lmm) -> Iterator[str]:
+def _lmm_warnings(lmm: LmmStatus) -> Iterator[str]:
     if lmm.held and lmm.estimate:
         yield f"The LMM waits for approval. {lmm.held} It would take {lmm.estimate.summary}"
     if lmm.stopped:

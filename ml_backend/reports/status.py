@@ -6,8 +6,9 @@ from pydantic import BaseModel, computed_field
 
 from aicl.accuracy import Accuracy
 from ml_backend.config.lanes import RECURRING_LANES
-from ml_backend.label_studio.client import RANKED_TAB
+from ml_backend.label_studio.names import RANKED_TAB
 
+# Failed images that the status names.
 MAX_LISTED_FAILURES = 20
 # In an export's reply: how many rows it has, and how many tasks have no label.
 SUMMARY_HEADER = "X-Aicl-Summary"
@@ -31,7 +32,7 @@ class ImageFailure(BaseModel):
     cause: str
 
 
-class Embedding(BaseModel):
+class EmbeddingStatus(BaseModel):
     queued: int = 0
     running: int = 0
     done: int = 0
@@ -95,7 +96,7 @@ class Estimate(BaseModel):
         )
 
 
-class Lmm(BaseModel):
+class LmmStatus(BaseModel):
     model: str
     checks: int = 0
     checks_wanted: int = 0
@@ -219,7 +220,7 @@ class Pace(BaseModel):
     left: int
 
 
-class Job(BaseModel):
+class JobStatus(BaseModel):
     busy: bool
     finished: int
     error: str | None
@@ -232,10 +233,10 @@ class Status(BaseModel):
     connected: bool = True
     backend_url: str | None = None
     tasks: int = 0
-    embedding: Embedding = Embedding()
+    embedding: EmbeddingStatus = EmbeddingStatus()
     labelling: Labelling = Labelling()
     preannotation: Preannotation = Preannotation()
-    lmm: Lmm | None = None
+    lmm: LmmStatus | None = None
     encoder_version: int | None = None
     shifted: int = 0
     """Tasks of a later import that resemble no example, if there are enough to say that the data has shifted."""
@@ -259,7 +260,11 @@ class Status(BaseModel):
     """Why "Label All Tasks" does not serve the picks first, and what to do."""
     settled: int = 0
     """The latest sync ticket after which nothing was left to do."""
-    jobs: dict[str, Job] = {}
+    jobs: dict[str, JobStatus] = {}
+
+    @property
+    def no_image_readable(self) -> bool:
+        return 0 < self.tasks == self.embedding.failed
 
     def work_left(self) -> dict[str, int]:
         """Tasks, by stage."""
@@ -286,6 +291,8 @@ class Status(BaseModel):
             return "Put right the error shown."
         if not self.tasks:
             return "Import images in Label Studio."
+        if self.no_image_readable:
+            return f"Correct the images' addresses or their storage, and run `aicl retry {self.project}`."
         if self.unknown_classes:
             return "Say what the classes that are missing from the labelling config are called now, or add them to it."
         if self.left_to_annotators:

@@ -7,7 +7,9 @@ from sqlalchemy.orm import Session, undefer
 
 from ml_backend.config.lanes import Lane
 from ml_backend.fingerprint import fingerprint
+from ml_backend.store.answers import delete_answers
 from ml_backend.store.embeddings import DIGEST_LENGTH
+from ml_backend.store.projects import next_revision
 from ml_backend.store.schema import (
     Audit,
     Embedding,
@@ -18,9 +20,9 @@ from ml_backend.store.schema import (
     Project,
     ProjectInsights,
     Task,
+    TaskImage,
 )
 from ml_backend.store.table import Table, chunks
-from ml_backend.store.tasks import next_revision
 
 
 class Deletions(Table):
@@ -39,22 +41,22 @@ class Deletions(Table):
             _blank_audit_candidates(session, project_id, set(task_ids))
             session.execute(delete(Evidence).filter_by(project_id=project_id))
             session.execute(delete(ProjectInsights).filter_by(project_id=project_id))
-            session.execute(update(Project).filter_by(id=project_id).values(lmm_queue=None))
+            session.execute(update(Job).filter_by(project_id=project_id, lane=Lane.ASK).values(request=None))
             session.execute(update(Job).filter_by(project_id=project_id, lane=Lane.DRY_RUN).values(result=None))
         self.unused()
 
     def unused(self) -> None:
         """The vectors and the answers for images that no task has any more."""
         of_an_image = func.length(Embedding.digest) == DIGEST_LENGTH
+        first_image = func.substr(LmmAnswer.item, 1, DIGEST_LENGTH)
         asked_about = exists().where(
-            Task.project_id == LmmAnswer.project_id, Task.digest == func.substr(LmmAnswer.item, 1, DIGEST_LENGTH)
+            TaskImage.digest == first_image, Task.id == TaskImage.task_id, Task.project_id == LmmAnswer.project_id
         )
         # A task whose address has changed may turn out to have the same image, whose answers were paid for.
-        all_fetched = ~exists().where(Task.digest.is_(None), Task.error.is_(None), Task.project_id == Project.id)
+        unfetched = select(Task.project_id).join(TaskImage).where(TaskImage.digest.is_(None), TaskImage.error.is_(None))
         with self._transaction() as session:
-            session.execute(delete(Embedding).where(of_an_image, ~exists().where(Task.digest == Embedding.digest)))
-            settled = list(session.scalars(select(Project.id).where(all_fetched)))
-            session.execute(delete(LmmAnswer).where(LmmAnswer.project_id.in_(settled), ~asked_about))
+            session.execute(delete(Embedding).where(of_an_image, ~exists().where(TaskImage.digest == Embedding.digest)))
+            delete_answers(session, LmmAnswer.project_id.not_in(unfetched), ~asked_about)
         if self._on_sqlite:
             with self._transaction() as session:
                 session.execute(text("PRAGMA wal_checkpoint(TRUNCATE)"))

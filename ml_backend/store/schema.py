@@ -1,12 +1,13 @@
 """The tables. Label Studio is the truth for tasks, annotations and settings; those rows mirror it.
 
-A change here, or to the JSON in a column, needs a migration and a sample: see docs/architecture.md.
+A change here, or to the JSON in a column, needs a migration and a sample: see CONTRIBUTING.md.
 """
 
+from enum import StrEnum
 from typing import Any, ClassVar
 
 from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, Integer, Text, TypeDecorator
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from aicl.questions import Label
 
@@ -49,6 +50,8 @@ def _project_key(**options: Any) -> Mapped[Any]:
 
 
 class Project(Base):
+    """A project's identity and connection. What each part of the backend keeps for it has a table of its own."""
+
     __tablename__ = "projects"
 
     id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
@@ -65,11 +68,22 @@ class Project(Base):
     """How far Label Studio's clock is ahead of ours, at least."""
     leaving: Mapped[bool] = mapped_column(default=False)
     """A manager has asked to disconnect it."""
-    order_set: Mapped[bool] = mapped_column(default=False)
-    earlier_order: Mapped[Json | None]
-    """Label Studio's settings as they were before the backend changed them."""
-    ranked_tab: Mapped[int | None]
+    encoder_version: Mapped[int | None]
+    revision: Mapped[int]
+    """Rises with each write to the project's tasks, so that a reader need fetch only those written since."""
 
+    mirror: Mapped["MirrorState"] = relationship(lazy="joined", viewonly=True)
+    queue: Mapped["QueueState"] = relationship(lazy="joined", viewonly=True)
+    lmm: Mapped["LmmState"] = relationship(lazy="joined", viewonly=True)
+    report: Mapped["Report"] = relationship(lazy="joined", viewonly=True)
+
+
+class MirrorState(Base):
+    """What has been read from Label Studio, other than the tasks."""
+
+    __tablename__ = "mirror_states"
+
+    project_id: Mapped[int] = _project_key(primary_key=True)
     config: Mapped[str | None]
     config_history: Mapped[Json | None]
     instructions: Mapped[str] = mapped_column(default="")
@@ -79,37 +93,58 @@ class Project(Base):
     last_arrival_at: Mapped[float] = mapped_column(default=0)
     looked_at: Mapped[float] = mapped_column(default=0)
     last_change_at: Mapped[float] = mapped_column(default=0)
-    revision: Mapped[int]
-    """Rises with each write to the project's tasks, so that a reader need fetch only those written since."""
 
+
+class QueueState(Base):
+    """How far the project's labelling queue in Label Studio has been set up and filled."""
+
+    __tablename__ = "queue_states"
+
+    project_id: Mapped[int] = _project_key(primary_key=True)
+    order_set: Mapped[bool] = mapped_column(default=False)
+    earlier_order: Mapped[Json | None]
+    """Label Studio's settings as they were before the backend changed them."""
+    ranked_tab: Mapped[int | None]
     plan: Mapped[Json | None]
     sweep: Mapped[Json | None]
     pending_import: Mapped[Json | None]
     """A bulk import of predictions that has had no reply yet, and must not be sent again too soon."""
     preannotating: Mapped[bool] = mapped_column(default=False)
     """The budget has been spent once. Pre-annotation then goes on, even if more picks are wanted."""
-    encoder_version: Mapped[int | None]
-    report: Mapped[Json | None]
-    settled: Mapped[int] = mapped_column(default=0)
-    """The latest sync ticket after which nothing was left to do."""
 
-    lmm_queue: Mapped[Json | None] = mapped_column(deferred=True)
-    lmm_approval: Mapped[Json | None]
-    lmm_pause: Mapped[str | None]
-    lmm_resume_at: Mapped[float | None]
-    lmm_cap_reached: Mapped[str | None]
+
+class LmmState(Base):
+    """What the project may spend on the LMM, and what it has."""
+
+    __tablename__ = "lmm_states"
+
+    project_id: Mapped[int] = _project_key(primary_key=True)
+    approval: Mapped[Json | None]
+    pause: Mapped[str | None]
+    """Why no request is sent for now."""
+    resume_at: Mapped[float | None]
+    cap_reached: Mapped[str | None]
     """The model and caps that last stopped a request, so that changing one lets requests go on."""
     spend: Mapped[float] = mapped_column(default=0)
     requests: Mapped[int] = mapped_column(default=0)
+    answers_deleted_at: Mapped[int] = mapped_column(default=0)
+    """In nanoseconds. When it changes, a reader must drop the answers that it remembers."""
+
+
+class Report(Base):
+    """What the last sync pass found."""
+
+    __tablename__ = "reports"
+
+    project_id: Mapped[int] = _project_key(primary_key=True)
+    status: Mapped[Json | None]
+    settled: Mapped[int] = mapped_column(default=0)
+    """The latest sync ticket after which nothing was left to do."""
 
 
 class Task(Base):
     __tablename__ = "tasks"
-    __table_args__ = (
-        Index("tasks_by_revision", "project_id", "revision"),
-        Index("tasks_by_image", "digest", "project_id"),
-        Index("tasks_by_address", "address_key"),
-    )
+    __table_args__ = (Index("tasks_by_revision", "project_id", "revision"),)
 
     id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     project_id: Mapped[int] = _project_key()
@@ -118,18 +153,6 @@ class Task(Base):
     domain: Mapped[str]
     wave: Mapped[int]
     """How many examples the project had when the task arrived."""
-
-    digest: Mapped[str | None]
-    showable: Mapped[bool] = mapped_column(default=True)
-    """Whether browsers can show the image's format."""
-    error: Mapped[str | None]
-    retries_left: Mapped[int] = mapped_column(default=0)
-    refetch: Mapped[bool] = mapped_column(default=False)
-    """The file at its address may have been overwritten."""
-    address_key: Mapped[str]
-    """A fingerprint of the address, the same in each form that Label Studio gives it."""
-    quotable: Mapped[bool]
-    """Whether the address stays text inside an HTML attribute."""
     has_old_panel: Mapped[bool]
     """Its data still holds the evidence that version 0.1.0 wrote there."""
 
@@ -168,6 +191,29 @@ class Task(Base):
     predicted_by: Mapped[str | None]
     uncapped_score: Mapped[float | None]
 
+
+class TaskImage(Base):
+    """One of a task's images. Images are what is fetched and embedded; a task's are classified together."""
+
+    __tablename__ = "task_images"
+    __table_args__ = (Index("images_by_digest", "digest"), Index("images_by_address", "address_key"))
+
+    task_id: Mapped[int] = mapped_column(ForeignKey("tasks.id", ondelete="CASCADE"), primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True)
+    digest: Mapped[str | None]
+    """The SHA-256 of its file, once that has been fetched."""
+    showable: Mapped[bool] = mapped_column(default=True)
+    """Whether browsers can show its format."""
+    error: Mapped[str | None]
+    retries_left: Mapped[int] = mapped_column(default=0)
+    crashes: Mapped[int] = mapped_column(default=0)
+    """How many times in a row the process that was embedding it has ended."""
+    refetch: Mapped[bool] = mapped_column(default=False)
+    """The file at its address may have been overwritten."""
+    address_key: Mapped[str]
+    """A fingerprint of the address, the same in each form that Label Studio gives it."""
+    quotable: Mapped[bool]
+    """Whether the address stays text inside an HTML attribute."""
     # Last, so that SQLite need not read past an inline image to reach the other columns.
     address: Mapped[str]
 
@@ -259,7 +305,7 @@ class Audit(Base):
     """The rank and id of each task that is audited, in the order of serving."""
     outcome: Mapped[Json | None]
     candidates: Mapped[list[Any]] = mapped_column(deferred=True)
-    """By rank: each task's id, image digest, labels, score, model version and item when the audit began."""
+    """By rank: each task's id, content, labels, score, model version and item when the audit began."""
 
 
 class ProjectInsights(Base):
@@ -277,8 +323,7 @@ class Job(Base):
     project_id: Mapped[int] = _project_key(primary_key=True)
     lane: Mapped[str] = mapped_column(primary_key=True)
     due: Mapped[float | None]
-    worker: Mapped[str | None]
-    """The one that is running it."""
+    running: Mapped[bool] = mapped_column(default=False)
     cancelled: Mapped[bool] = mapped_column(default=False)
     requested: Mapped[int] = mapped_column(default=0)
     """The latest ticket handed out."""
@@ -291,27 +336,54 @@ class Job(Base):
 
     @property
     def busy(self) -> bool:
-        return self.worker is not None or self.due is not None
+        return self.running or self.due is not None
 
 
-class Worker(Base):
-    __tablename__ = "workers"
+class Stage(StrEnum):
+    """How far a message has got."""
 
-    name: Mapped[str] = mapped_column(primary_key=True)
-    lanes: Mapped[list[Any]]
-    beats: Mapped[int] = mapped_column(default=0)
-    """A count, not a time, so that no machine's clock has to be trusted."""
+    SENT = "sent"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    """Its function raised an error."""
+    CRASHED = "crashed"
+    """Its process ended, passed the time limit or stopped answering."""
 
 
-class Claim(Base):
-    __tablename__ = "claims"
+class Message(Base):
+    """A piece of heavy work that is under way. Only its id goes through the broker."""
 
-    project_id: Mapped[int] = _project_key(primary_key=True)
+    __tablename__ = "messages"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    project_id: Mapped[int] = _project_key()
+    lane: Mapped[str]
+    stage: Mapped[str]
+    sent_at: Mapped[float]
+    subjects: Mapped[list[Any]]
+    """Names for the images, texts or request that it is about, so that they are not sent twice at once."""
+    booked: Mapped[float | None]
+    """For an LMM request, the dollars that the ledger holds for it."""
+    outcome: Mapped[Json | None]
+    """What its function has noted so far."""
+    error: Mapped[str | None]
+    body: Mapped[Json]
+
+    @property
+    def ended(self) -> bool:
+        return self.stage not in (Stage.SENT, Stage.RUNNING)
+
+
+class Staffing(Base):
+    """The workers that take a lane's messages, as last counted."""
+
+    __tablename__ = "staffing"
+
     lane: Mapped[str] = mapped_column(primary_key=True)
-    item: Mapped[str] = mapped_column(primary_key=True)
-    worker: Mapped[str] = mapped_column(ForeignKey("workers.name", ondelete="CASCADE"))
-    booked: Mapped[bool] = mapped_column(default=False)
-    """It is a request in flight, which is on the ledger at more than it will cost."""
+    workers: Mapped[int]
+    problem: Mapped[str | None]
+    """Why they could not be counted."""
 
 
 class Counter(Base):

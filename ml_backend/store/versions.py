@@ -9,7 +9,7 @@ from ml_backend.store.table import Table
 PART_BYTES = 16 * 2**20
 
 
-class Versions(Table):
+class VersionRecords(Table):
     def of_project(self, project_id: int) -> dict[int, EncoderVersion]:
         query = select(EncoderVersion).filter_by(project_id=project_id).order_by(EncoderVersion.number)
         with self._transaction() as session:

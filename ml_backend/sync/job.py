@@ -4,58 +4,94 @@ import html
 import re
 
 from ml_backend.config.lanes import Lane
-from ml_backend.label_studio.client import NotFound, creation_time
+from ml_backend.fingerprint import fingerprint
+from ml_backend.label_studio.client import NotFound
 from ml_backend.label_studio.panel_tag import without_panel
-from ml_backend.planning.state import ARRIVAL_SECONDS
-from ml_backend.project.connection import is_connected
-from ml_backend.project.states import Workshop
+from ml_backend.label_studio.replies import RemoteProject
+from ml_backend.planning.picks import Plan
+from ml_backend.planning.state import State
+from ml_backend.project.connection import is_connected, mark_disconnected
+from ml_backend.project.services import Services
+from ml_backend.project.states import ARRIVAL_SECONDS, States
 from ml_backend.store.schema import Job, Project
 from ml_backend.sync.mirror import Mirror
 from ml_backend.sync.reconcile import Reconciliation
 
+# Texts that one pass hands to the embed job.
 MOST_TEXTS_ORDERED = 4096
 
 
 class SyncJob:
-    def __init__(self, workshop: Workshop) -> None:
-        self._workshop, self._store = workshop, workshop.store
+    def __init__(self, services: Services, states: States) -> None:
+        self._services, self._store, self._states = services, services.store, states
+        self._settled: dict[int, tuple[str, float]] = {}
+        """For each project that has caught up: a fingerprint of all that its last pass rested on, and the time."""
 
     def __call__(self, job: Job) -> None:
-        workshop, store, project = self._workshop, self._store, self._store.projects.get(job.project_id)
-        try:
-            remote = workshop.label_studio.project(project.id)
-        except NotFound:
-            remote = {}
-        if not remote or creation_time(remote) != project.created:
-            self._part_with(project)
+        services, store, project_id = self._services, self._store, job.project_id
+        if (remote := self._read(store.projects.get(project_id))) is None:
+            self._states.forget(project_id)
             return
-        if not is_connected(workshop, project, remote):
-            workshop.forget(project.id)
+        inputs, now = self._inputs(job, remote), store.clock()
+        last_inputs, last_time = self._settled.pop(project_id, (None, 0))
+        plan = Plan.model_validate(store.projects.get(project_id).queue.plan or {})
+        if inputs == last_inputs and not plan.changes_with_time(last_time, now):
+            self._settled[project_id] = (inputs, last_time)
             return
-        config, instructions = without_panel(remote["label_config"]), _plain(remote["expert_instruction"])
-        store.projects.update(project.id, config=config, instructions=instructions)
-        Mirror(workshop, workshop.setup(project.id)).refresh(remote)
 
         # Read before the state: a run that has ended by now has stored all that it made.
-        training = store.jobs.is_busy(project.id, Lane.TRAIN)
-        state = workshop.state(project.id, remember=True)
-        # A project that waits for its first images has the encoder loaded now, so that its picks follow them at once.
-        awaiting_images = state.active and not state.tasks and store.jobs.find(project.id, Lane.EMBED) is None
-        if state.embedding or awaiting_images:
-            order = {"texts": state.texts_to_embed[:MOST_TEXTS_ORDERED], **state.setup.encoder_order}
-            store.jobs.wake(project.id, Lane.EMBED, request=order)
-        elif state.arriving:
-            store.jobs.wake(project.id, Lane.SYNC, delay=ARRIVAL_SECONDS / 2)
-        if Reconciliation(workshop, state, remote).run() and not state.arriving and not training:
-            store.projects.update(project.id, settled=job.requested)
+        training = store.jobs.is_busy(project_id, Lane.TRAIN)
+        state = self._state_after_verdict(project_id)
+        self._order_embedding(state)
+        if Reconciliation(services, state, remote).run() and not state.arriving and not training:
+            self._settled[project_id] = (inputs, now)
+            with store.reports.edit(project_id) as report:
+                report.settled = job.requested
 
-    def _part_with(self, project: Project) -> None:
-        """A project also seems to be gone when the address or the token is another's, and then nothing is removed."""
-        self._workshop.forget(project.id)
-        if project.organization in (None, self._workshop.label_studio.organization()):
-            self._store.deletions.project(project.id)
-        else:
-            self._store.projects.update(project.id, backend_url=None, leaving=False)
+    def _read(self, project: Project) -> RemoteProject | None:
+        """Bring the mirror up to date. None if the project is gone, or is no longer this backend's."""
+        services = self._services
+        try:
+            remote = services.label_studio.project(project.id)
+        except NotFound:
+            remote = None
+        if remote is None or remote.created != project.created:
+            # A project also seems to be gone when the address or the token is another's, and then nothing is removed.
+            if project.organization in (None, services.label_studio.organization()):
+                self._store.deletions.project(project.id)
+            else:
+                mark_disconnected(services, project.id)
+            return None
+        if not is_connected(services, project, remote):
+            return None
+        with self._store.mirrors.edit(project.id) as mirror:
+            mirror.config = without_panel(remote.label_config or "")
+            mirror.instructions = _plain(remote.expert_instruction)
+        Mirror(services, services.setup(project.id)).refresh(remote)
+        return remote
+
+    def _inputs(self, job: Job, remote: RemoteProject) -> str:
+        """Every command and every finished job takes a new ticket, so that stands for whatever they have changed."""
+        setup = self._services.setup(job.project_id)
+        projects = [setup.project, *map(self._store.projects.get, setup.lenders)]
+        return fingerprint(job.requested, remote.model_dump(), [(one.revision, one.settings) for one in projects])
+
+    def _state_after_verdict(self, project_id: int) -> State:
+        """An audit whose labels are all in is judged first, once and for all."""
+        state = self._states.current(project_id)
+        if state.audits.running and (verdict := state.audits.verdict()):
+            self._store.audits.conclude(state.audits.running, verdict.model_dump())
+            return self._states.current(project_id)
+        return state
+
+    def _order_embedding(self, state: State) -> None:
+        jobs, project_id = self._store.jobs, state.setup.project.id
+        # A project that waits for its first images has the encoder loaded now, so that its picks follow them at once.
+        awaiting_images = state.active and not state.tasks and jobs.find(project_id, Lane.EMBED) is None
+        if state.embedding or awaiting_images:
+            jobs.wake(project_id, Lane.EMBED, request={"texts": state.texts_to_embed[:MOST_TEXTS_ORDERED]})
+        elif state.arriving:
+            jobs.wake(project_id, Lane.SYNC, delay=ARRIVAL_SECONDS / 2)
 
 
 def _plain(markup: str | None) -> str:

@@ -5,11 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ml_backend.label_studio.config import LabellingConfig
-from ml_backend.project.services import Setup
+from ml_backend.planning.setup import Setup
 from ml_backend.reports.status import UnknownClass
-from ml_backend.store.task_row import TaskRow
+from ml_backend.store.rows import TaskRow
 
-MOST_CLASSES_NAMED, MOST_TASKS_NAMED = 10, 5
+# Missing classes that get a message each.
+MOST_CLASSES_NAMED = 10
+# Task ids in one message.
+MOST_TASKS_NAMED = 5
 
 
 def unknown_classes(config: LabellingConfig, tasks: list[TaskRow]) -> list[UnknownClass]:

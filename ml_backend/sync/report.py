@@ -5,41 +5,43 @@ from statistics import fmean
 
 from ml_backend.label_studio.addresses import without_credentials
 from ml_backend.label_studio.annotations import Source
-from ml_backend.label_studio.client import Json
+from ml_backend.label_studio.replies import Json, RemoteProject
 from ml_backend.planning.state import State
 from ml_backend.project.services import Services
 from ml_backend.reports.status import (
     MAX_LISTED_FAILURES,
-    Embedding,
+    EmbeddingStatus,
     ImageFailure,
     Labelling,
     Pace,
     Preannotation,
     Status,
 )
-from ml_backend.store.task_row import TaskRow
+from ml_backend.store.rows import TaskRow
 from ml_backend.sync.label_problems import label_problems, task_count, unknown_classes
 
 
-def describe(services: Services, state: State, remote: Json, tasks: list[TaskRow]) -> Status:
+def describe(services: Services, state: State, remote: RemoteProject, tasks: list[TaskRow]) -> Status:
     """`tasks` are the project's, after this round's writes."""
     setup = state.setup
     failed = [task for task in tasks if task.error]
-    listed = services.store.tasks.whole([task.id for task in failed[:MAX_LISTED_FAILURES]]).values()
+    listed = services.store.images.of_tasks([task.id for task in failed[:MAX_LISTED_FAILURES]]).values()
     scores = [task.confidence for task in tasks if task.is_preannotated]
     embedded, unknown = len(tasks) - len(failed), unknown_classes(setup.config, tasks)
     if state.embedding:
-        embedded = services.store.tasks.count_embedded(setup.project.id, setup.encoder_keys[-1])
+        embedded = services.store.images.count_embedded_tasks(setup.project.id, setup.encoder_keys[-1])
     return Status(
         project=setup.project.id,
-        title=remote["title"] or "",
+        title=remote.title or "",
         tasks=len(tasks),
-        embedding=Embedding(
+        embedding=EmbeddingStatus(
             done=embedded,
             failed=len(failed),
             failures=[
-                ImageFailure(task=task.id, address=without_credentials(task.address), cause=task.error or "")
-                for task in listed
+                ImageFailure(task=image.task_id, address=without_credentials(image.address), cause=image.error)
+                for images in listed
+                for image in images
+                if image.error
             ],
             encoder=setup.encoder_name,
         ),

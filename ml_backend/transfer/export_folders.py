@@ -11,19 +11,21 @@ from zipfile import ZipFile
 
 from aicl.errors import AiclError, UnreadableImage
 from aicl.io.images import suffix_of
-from aicl.lmm.prompts import NONE_OF_THESE
+from aicl.questions import NONE_OF_THESE
 from ml_backend.label_studio.addresses import file_name
 from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.label_studio.downloads import DOWNLOADS_AT_ONCE, Downloader
-from ml_backend.transfer.export_rows import Row
+from ml_backend.transfer.export_rows import ExportRow
 
 MAX_NAME_LENGTH = 60
 
 
-def write_class_folders(downloader: Downloader, rows: Iterable[Row], config: LabellingConfig, file: IO[bytes]) -> None:
+def write_class_folders(
+    downloader: Downloader, rows: Iterable[ExportRow], config: LabellingConfig, file: IO[bytes]
+) -> None:
     """An image with several classes is in each one's folder. With several controls, each has a folder of those."""
 
-    def fetch(row: Row) -> tuple[bytes, str]:
+    def fetch(row: ExportRow) -> tuple[bytes, str]:
         try:
             content = downloader.fetch(row.task_id, row.image)
             stem = _safe(file_name(row.image).rpartition(".")[0])
@@ -42,7 +44,7 @@ def write_class_folders(downloader: Downloader, rows: Iterable[Row], config: Lab
                         archive.writestr(f"{_doubt(row)}{above}{folder}/{name}", content)
 
 
-def _doubt(row: Row) -> str:
+def _doubt(row: ExportRow) -> str:
     """A label that cannot be relied on has no column to say so here, so its image is kept apart."""
     return "~image changed/" if row.image_changed else "~disputed/" if row.disputed and (row.score or 0) <= 0.5 else ""
 

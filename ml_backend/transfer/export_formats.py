@@ -13,19 +13,19 @@ from typing import IO, Any
 from aicl.io.tables import joined_classes
 from aicl.questions import Label
 from ml_backend.label_studio.annotations import Source
-from ml_backend.label_studio.client import Json
 from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.label_studio.controls import Control
-from ml_backend.transfer.export_rows import Row
+from ml_backend.label_studio.replies import Json
+from ml_backend.transfer.export_rows import ExportRow
 
 ROWS_PER_BATCH = 5000
 # A lone sign and a plain number are safe, and are common names for classes.
 FORMULA = re.compile(r"(?![+-][\d.]*\Z)\s*[=+\-@]|[\t\r]")
 
-Writer = Callable[[Iterable[Row], LabellingConfig, IO[bytes]], None]
+Writer = Callable[[Iterable[ExportRow], LabellingConfig, IO[bytes]], None]
 
 
-def write_csv(rows: Iterable[Row], config: LabellingConfig, file: IO[bytes]) -> None:
+def write_csv(rows: Iterable[ExportRow], config: LabellingConfig, file: IO[bytes]) -> None:
     # Without the byte-order mark, Excel reads the file in the local code page.
     text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace", newline="")
     with _spooled(rows, config) as (kinds, records):
@@ -35,11 +35,11 @@ def write_csv(rows: Iterable[Row], config: LabellingConfig, file: IO[bytes]) -> 
     text.detach()
 
 
-def write_json_lines(rows: Iterable[Row], config: LabellingConfig, file: IO[bytes]) -> None:
+def write_json_lines(rows: Iterable[ExportRow], config: LabellingConfig, file: IO[bytes]) -> None:
     file.writelines(f"{json.dumps(_record(row, config))}\n".encode() for row in rows)
 
 
-def write_parquet(rows: Iterable[Row], config: LabellingConfig, file: IO[bytes]) -> None:
+def write_parquet(rows: Iterable[ExportRow], config: LabellingConfig, file: IO[bytes]) -> None:
     """A data field whose values are not all of one plain kind is written as text."""
     import pyarrow as pa
     from pyarrow.parquet import ParquetWriter
@@ -61,7 +61,7 @@ def write_parquet(rows: Iterable[Row], config: LabellingConfig, file: IO[bytes])
                 writer.write_table(pa.table(columns, schema))
 
 
-def write_label_studio_json(rows: Iterable[Row], config: LabellingConfig, file: IO[bytes]) -> None:
+def write_label_studio_json(rows: Iterable[ExportRow], config: LabellingConfig, file: IO[bytes]) -> None:
     """Tasks to import: people's annotations with all their controls, and our labels as predictions."""
     file.write(b"[")
     for number, row in enumerate(rows):
@@ -86,7 +86,7 @@ WRITERS: dict[str, Writer] = {
 }
 
 
-def _record(row: Row, config: LabellingConfig) -> Json:
+def _record(row: ExportRow, config: LabellingConfig) -> Json:
     """A data field that has the name of one of our columns gets `data:` in front."""
     columns = zip(config.label_columns, config.controls, strict=True)
     labels = {column: _label_cell(control, row.labels.get(control.name)) for column, control in columns}
@@ -109,9 +109,11 @@ def _label_cell(control: Control, label: Label | None) -> str | None:
 
 
 @contextmanager
-def _spooled(rows: Iterable[Row], config: LabellingConfig) -> Iterator[tuple[dict[str, set[type]], Iterator[Json]]]:
+def _spooled(
+    rows: Iterable[ExportRow], config: LabellingConfig
+) -> Iterator[tuple[dict[str, set[type]], Iterator[Json]]]:
     """The kinds of value in each column, which only the last row settles, and then the records."""
-    empty = _record(Row(0, "", {}, score=0.0), config)
+    empty = _record(ExportRow(0, "", {}, score=0.0), config)
     kinds = {name: {type(value)} for name, value in empty.items()}
     with tempfile.TemporaryFile("w+") as spool:
         for record in (_record(row, config) for row in rows):

@@ -10,12 +10,13 @@ from pydantic import BaseModel, BeforeValidator, Field
 from aicl.questions import Label
 from ml_backend.config.project_settings import share_or_percentage
 from ml_backend.label_studio.annotations import AnnotationReader, Source, stated_result
-from ml_backend.label_studio.client import Json
 from ml_backend.label_studio.config import EVIDENCE_FIELD
 from ml_backend.label_studio.config_history import ConfigHistory
-from ml_backend.planning.audits import Audits
-from ml_backend.project.services import Services, Setup
-from ml_backend.store.task_row import TaskRow
+from ml_backend.label_studio.replies import Json, RemoteTask
+from ml_backend.planning.setup import Setup
+from ml_backend.project.audits import load_audits
+from ml_backend.project.services import Services
+from ml_backend.store.rows import TaskRow
 
 Score = Annotated[float | None, BeforeValidator(share_or_percentage), Field(ge=0, le=1)]
 
@@ -28,7 +29,7 @@ class Filters(BaseModel):
 
 
 @dataclass(frozen=True)
-class Row:
+class ExportRow:
     task_id: int
     image: str
     data: Json
@@ -57,23 +58,29 @@ class Export:
     def __init__(self, services: Services, setup: Setup, filters: Filters) -> None:
         self._services, self._setup, self._filters = services, setup, filters
         self._tasks = services.store.tasks.by_id(setup.project.id)
-        self._certified = Audits(services.store, setup, list(self._tasks.values())).certified
-        self._reader = AnnotationReader(setup.config, ConfigHistory.model_validate(setup.project.config_history or {}))
+        self._certified = load_audits(services.store, setup, list(self._tasks.values())).certified
+        self._reader = AnnotationReader(
+            setup.config, ConfigHistory.model_validate(setup.project.mirror.config_history or {})
+        )
         self._written = 0
         self._unlabelled: Counter[str] = Counter()
 
-    def rows(self, with_annotations: bool) -> Iterator[Row]:
+    def rows(self, with_annotations: bool) -> Iterator[ExportRow]:
         label_studio, project_id = self._services.label_studio, self._setup.project.id
         for page in label_studio.tasks(project_id) if with_annotations else label_studio.task_data(project_id):
             for remote in page:
-                task = self._tasks.get(remote["id"]) or TaskRow(remote["id"], project_id)
-                data = {name: value for name, value in remote["data"].items() if name != EVIDENCE_FIELD}
-                row = self._labelled(Row(task.id, self._setup.config.image_address(data), data), task)
+                task = self._tasks.get(remote.id) or TaskRow(remote.id, project_id)
+                data = {name: value for name, value in remote.data.items() if name != EVIDENCE_FIELD}
+                row = self._labelled(ExportRow(task.id, self._setup.config.image_address(data), data), task)
                 if row.source is Source.NONE:
                     self._unlabelled[self._why_unlabelled(task)] += 1
                 if row.passes(self._filters):
                     self._written += 1
-                    yield replace(row, annotations=self._annotations(remote, task)) if with_annotations else row
+                    yield (
+                        replace(row, annotations=self._annotations(remote, task))
+                        if isinstance(remote, RemoteTask)
+                        else row
+                    )
 
     @property
     def summary(self) -> str:
@@ -84,7 +91,7 @@ class Export:
         causes = ", ".join(f"{count:,} {cause}" for cause, count in self._unlabelled.most_common())
         return f"{rows} Of the project's tasks, {self._unlabelled.total():,} have no label: {causes}."
 
-    def _labelled(self, row: Row, task: TaskRow) -> Row:
+    def _labelled(self, row: ExportRow, task: TaskRow) -> ExportRow:
         config = self._setup.config
         row = replace(row, image_changed=task.image_changed) if task.image_changed else row
         if task.labels:
@@ -107,16 +114,16 @@ class Export:
             return "left to the annotators"
         if task.error:
             return "with an unreadable image"
-        return "still being embedded" if task.digest is None else "waiting for an expert or a pre-annotation"
+        return "still being embedded" if task.content is None else "waiting for an expert or a pre-annotation"
 
-    def _annotations(self, remote: Json, task: TaskRow) -> list[Json]:
+    def _annotations(self, remote: RemoteTask, task: TaskRow) -> list[Json]:
         annotations = []
         # Oldest first, since the latest decides a tie.
         opinions = self._reader.opinions(remote, task.fill_times or ())
-        for opinion in sorted(opinions, key=lambda opinion: opinion.annotation["updated_at"]):
+        for opinion in sorted(opinions, key=lambda opinion: opinion.annotation.updated_at):
             source = Source.REVIEWED if task.source == Source.REVIEWED else opinion.statement.source
             statement = opinion.statement.model_copy(update={"source": source, "image_changed": task.image_changed})
-            kept = {name: opinion.annotation[name] for name in ("ground_truth", "lead_time")}
-            result = stated_result(self._setup.config, opinion.labels, statement, opinion.annotation["result"])
+            kept = opinion.annotation.model_dump(include={"ground_truth", "lead_time"})
+            result = stated_result(self._setup.config, opinion.labels, statement, opinion.annotation.result)
             annotations.append({"result": result, **kept})
         return annotations

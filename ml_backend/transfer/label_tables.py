@@ -7,8 +7,7 @@ from collections.abc import Iterator
 
 from aicl.errors import AiclError
 from aicl.io.tables import IMAGE_COLUMN, LABEL_COLUMN, class_names, read_table, table_of_records
-from aicl.lmm.prompts import NONE_OF_THESE
-from aicl.questions import Label
+from aicl.questions import NONE_OF_THESE, Label
 from ml_backend.label_studio.annotations import Source, Statement
 from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.label_studio.controls import Control

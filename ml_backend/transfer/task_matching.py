@@ -5,10 +5,19 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from aicl.io.tables import IMAGE_FILE
 from ml_backend.label_studio.addresses import address_key, file_path, is_upload
-from ml_backend.store.schema import Task
+
+
+class Candidate(NamedTuple):
+    """A task, by one of its images."""
+
+    id: int
+    text: str
+    address: str
+    address_key: str
 
 
 class Unusable(Exception):
@@ -16,9 +25,9 @@ class Unusable(Exception):
 
 
 class TaskFinder:
-    def __init__(self, tasks: Iterable[Task]) -> None:
-        self._by_address: dict[str, list[Task]] = defaultdict(list)
-        self._by_name: dict[tuple[bool, str], list[Task]] = defaultdict(list)
+    def __init__(self, tasks: Iterable[Candidate]) -> None:
+        self._by_address: dict[str, list[Candidate]] = defaultdict(list)
+        self._by_name: dict[tuple[bool, str], list[Candidate]] = defaultdict(list)
         for task in tasks:
             self._by_address[task.address_key].append(task)
             uploaded = is_upload(task.address)
@@ -26,7 +35,7 @@ class TaskFinder:
                 for key in {name, PurePosixPath(name).stem}:
                     self._by_name[uploaded, key.casefold()].append(task)
 
-    def find(self, image: str, question: str = "", task_id: str = "") -> Task:
+    def find(self, image: str, question: str = "", task_id: str = "") -> Candidate:
         """By address, or else by file name, with or without its extension. The other cells only settle a tie."""
         tasks = self._by_address.get(address_key(image)) or self._by_path(image)
         if asked := " ".join(question.split()):
@@ -39,7 +48,7 @@ class TaskFinder:
             raise Unusable("several tasks have this file name")
         return tasks[0]
 
-    def _by_path(self, image: str) -> list[Task]:
+    def _by_path(self, image: str) -> list[Candidate]:
         *folders, name = _path(image) or [""]
         named = [*self._by_name[False, name.casefold()], *self._by_name[True, _as_uploaded(name).casefold()]]
         if not named:

@@ -4,15 +4,14 @@ from fastapi import APIRouter
 
 from aicl.errors import AiclError
 from aicl.strategies import Depth
-from ml_backend.config.lanes import RECURRING_LANES, WORK_OF_LANE, Lane
+from ml_backend.config.lanes import Lane
 from ml_backend.config.project_settings import ProjectSettings
-from ml_backend.label_studio.client import Json
-from ml_backend.planning import audits, lmm_approval
-from ml_backend.project import connection, training
+from ml_backend.label_studio.replies import Json
+from ml_backend.project import audits, connection, lmm, training
 from ml_backend.project.services import Services
+from ml_backend.project.status import current_status
 from ml_backend.reports.progress import Progress
-from ml_backend.reports.status import AuditPlan, Job, Status, Versions
-from ml_backend.store import Store
+from ml_backend.reports.status import AuditPlan, Versions
 
 
 def api_routes(services: Services) -> APIRouter:
@@ -32,7 +31,7 @@ def api_routes(services: Services) -> APIRouter:
 
     @routes.post("/{project_id}/disconnect")
     def disconnect(project_id: int) -> int:
-        store.jobs.update(project_id, RECURRING_LANES, error=None)
+        store.jobs.clear_errors(project_id)
         return connection.disconnect(services, project_id)
 
     @routes.delete("/{project_id}")
@@ -53,17 +52,18 @@ def api_routes(services: Services) -> APIRouter:
     def sync(project_id: int) -> int:
         """Returns the ticket to look for in the status. Errors are cleared, so any that shows later is current."""
         store.projects.get(project_id)
-        store.jobs.update(project_id, RECURRING_LANES, error=None)
+        store.jobs.clear_errors(project_id)
         return store.jobs.wake(project_id, Lane.SYNC)
 
     @routes.post("/{project_id}/retry")
     def retry(project_id: int, images: bool = False) -> int:
         """With `images`, every image is fetched again, in case its file has been overwritten."""
         if images:
-            store.tasks.fetch_again(project_id)
-        store.tasks.retry_failed(project_id, only_passing=False)
-        store.answers.resume(project_id)
-        store.projects.update(project_id, read_as=None, sweep=None)
+            store.images.fetch_again(project_id)
+        store.images.retry_failed(project_id, only_passing=False)
+        with store.mirrors.edit(project_id) as mirror, store.queues.edit(project_id) as queue:
+            mirror.read_as, queue.sweep = None, None
+        lmm.resume(store, project_id)
         return sync(project_id)
 
     @routes.post("/{project_id}/dry-run")
@@ -75,7 +75,7 @@ def api_routes(services: Services) -> APIRouter:
     @routes.post("/{project_id}/approval")
     def approve(project_id: int, prompt: str) -> None:
         """`prompt` comes from the status, so that what is approved is what was priced."""
-        lmm_approval.approve(services, store.projects.get(project_id).id, prompt, early=True)
+        lmm.approve(services, store.projects.get(project_id).id, prompt, early=True)
 
     @routes.post("/{project_id}/keep-labels")
     def keep_labels(project_id: int) -> int:
@@ -90,10 +90,7 @@ def api_routes(services: Services) -> APIRouter:
     @routes.delete("/{project_id}/training")
     def cancel_training(project_id: int) -> bool:
         """Returns whether there was any."""
-        busy = store.jobs.is_busy(store.projects.get(project_id).id, Lane.TRAIN)
-        store.jobs.cancel(project_id, Lane.TRAIN)
-        store.jobs.wake(project_id, Lane.SYNC)
-        return busy
+        return training.cancel_training(services, project_id)
 
     @routes.get("/{project_id}/versions")
     def versions(project_id: int) -> Versions:
@@ -112,26 +109,3 @@ def api_routes(services: Services) -> APIRouter:
         return audits.cancel_audit(store, services.setup(project_id))
 
     return routes
-
-
-def current_status(store: Store, project_id: int) -> Status:
-    """The last report of the sync job, with what has changed faster than it reports."""
-    jobs, project = store.jobs.of_project(project_id), store.projects.get(project_id)
-    status = Status.model_validate(project.report or {"project": project_id})
-    status.settled, status.backend_url = project.settled, project.backend_url
-    status.jobs = {lane: Job.model_validate(job, from_attributes=True) for lane, job in jobs.items()}
-    status.connected = project.backend_url is not None or (Lane.SYNC in jobs and jobs[Lane.SYNC].busy)
-    if Lane.EMBED in jobs:
-        status.embedding.device = (jobs[Lane.EMBED].result or {}).get("device")
-        left = status.work_left()["embedding"]
-        status.embedding.running = min(store.workers.count_claims(project_id, Lane.EMBED), left)
-        status.embedding.queued = left - status.embedding.running
-    taken = {lane for worker in store.workers.all() for lane in worker.lanes}
-    untaken = {kind for lane, kind in WORK_OF_LANE.items() if lane in jobs and jobs[lane].busy and lane not in taken}
-    # With none at all, the backend's own is only starting.
-    for kind in sorted(untaken) if taken else ():
-        status.unstaffed.append(f"No worker takes {kind} work. Start `aicl worker --only {kind}`.")
-    if status.lmm:
-        status.lmm.requests = project.requests
-        status.lmm.spend = None if status.lmm.spend_cap is None else round(project.spend, 6)
-    return status

@@ -2,6 +2,7 @@
 
 import tempfile
 from base64 import b64encode
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from typing import Annotated, Literal
@@ -12,19 +13,27 @@ from starlette.background import BackgroundTask
 
 from aicl.errors import AiclError
 from ml_backend.config.lanes import Lane
-from ml_backend.label_studio.client import Json
+from ml_backend.label_studio.replies import Json
 from ml_backend.project.services import Services
-from ml_backend.reports.insights import Insights
+from ml_backend.reports.insights import Insights, Neighbour
 from ml_backend.reports.status import SUMMARY_HEADER
 from ml_backend.transfer.export_folders import write_class_folders
 from ml_backend.transfer.export_formats import WRITERS
 from ml_backend.transfer.export_rows import Export, Filters
 from ml_backend.web.thumbnails import thumbnail_of
 
-PIECE_BYTES, MAX_TABLE_BYTES = 2**20, 50 * 2**20
+# An export is sent in pieces of this size.
+PIECE_BYTES = 2**20
+# The largest table of labels.
+MAX_TABLE_BYTES = 50 * 2**20
+# The most neighbours that one request can ask for.
+MAX_NEIGHBOURS = 1000
+
+Nearest = Callable[[int, int, int], list[Neighbour]]
+"""Asks the coordinator, with a project, a task and a count."""
 
 
-def data_routes(services: Services) -> APIRouter:
+def data_routes(services: Services, nearest: Nearest) -> APIRouter:
     routes, store = APIRouter(), services.store
 
     @routes.get("/{project_id}/outline")
@@ -50,6 +59,12 @@ def data_routes(services: Services) -> APIRouter:
     @routes.get("/{project_id}/map")
     def latest_map(project_id: int) -> Response:
         return Response(store.insights.points(project_id) or "null", media_type="application/json")
+
+    @routes.get("/{project_id}/nearest/{task_id}")
+    def nearest_tasks(
+        project_id: int, task_id: int, count: Annotated[int, Query(ge=1, le=MAX_NEIGHBOURS)] = 20
+    ) -> list[Neighbour]:
+        return nearest(project_id, task_id, count)
 
     @routes.get("/{project_id}/thumbnails/{task_id}")
     def thumbnail(project_id: int, task_id: int, request: Request) -> Response:

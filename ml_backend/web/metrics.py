@@ -9,12 +9,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from ml_backend.config.lanes import Lane
+from ml_backend.project.status import current_status
 from ml_backend.store import Store
 from ml_backend.store.counters import Total
-from ml_backend.web.api import current_status
 
 TOTALS = {
-    Total.STAGE_ITEMS: ("stage", "Images embedded, and predictions and evidence panels written."),
+    Total.STAGE_ITEMS: ("stage", "Images embedded, and predictions written."),
     Total.LMM_REQUESTS: ("outcome", "Attempts to ask the LMM. Every outcome but `answered` is an error."),
     Total.JOB_FAILURES: ("lane", "Runs of a job that ended in an error."),
 }
@@ -39,14 +39,12 @@ class StoreCollector(Collector):
             status, project = current_status(store, project_id), str(project_id)
             for stage, left in status.work_left().items():
                 depth.add_metric([project, stage], left)
-            spend.add_metric([project], store.projects.get(project_id).spend)
+            spend.add_metric([project], store.projects.get(project_id).lmm.spend)
             failed.add_metric([project], status.embedding.failed)
-        workers, alive = (
-            GaugeMetricFamily("aicl_workers", "Workers that take a lane.", labels=["lane"]),
-            store.workers.all(),
-        )
+        workers = GaugeMetricFamily("aicl_workers", "Workers that take a lane.", labels=["lane"])
+        staffing = store.staffing.by_lane()
         for lane in Lane:
-            workers.add_metric([lane], sum(lane in worker.lanes for worker in alive))
+            workers.add_metric([lane], staffing[lane].workers if lane in staffing else 1)
         yield from (depth, spend, failed, workers)
 
 

@@ -8,12 +8,13 @@ from fastapi import APIRouter, Body, Depends, HTTPException, Request
 from fastapi.responses import FileResponse, Response
 from pydantic import BaseModel
 
-from aicl.lmm.prompts import spelled
+from aicl.questions import spelled
 from ml_backend.config.environment import signature
 from ml_backend.label_studio.addresses import address_key
+from ml_backend.planning.setup import Setup
 from ml_backend.project.panel import PANEL_PATH, panel_token
-from ml_backend.project.services import Services, Setup
-from ml_backend.store.task_row import TaskRow
+from ml_backend.project.services import Services
+from ml_backend.store.rows import TaskRow
 from ml_backend.web.protocol import Id
 from ml_backend.web.thumbnails import thumbnail_of
 

@@ -7,9 +7,10 @@ from pydantic import BaseModel, Field
 
 from ml_backend.config.lanes import Lane
 from ml_backend.config.project_settings import ProjectSettings
-from ml_backend.label_studio.client import MODEL_VERSION, Json
 from ml_backend.label_studio.config import LabellingConfig
-from ml_backend.planning.lmm_approval import approve
+from ml_backend.label_studio.names import MODEL_VERSION
+from ml_backend.label_studio.replies import Json
+from ml_backend.project.lmm import approve
 from ml_backend.project.services import Services
 from ml_backend.project.training import request_training
 

@@ -1,147 +1,117 @@
-"""The job that fetches and embeds a project's new images, and its questions and class captions."""
-
-from __future__ import annotations
+"""Fetching and embedding a batch of images, or embedding questions and class captions."""
 
 import hashlib
 import logging
-import time
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from functools import partial
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
 
-from aicl.errors import AiclError, UnreadableImage
+from aicl.encoders.interface import ImageEncoder
+from aicl.errors import AiclError, ImageUnavailable, UnreadableImage
 from aicl.io.images import browsers_show, decode
-from aicl.overlap import two_at_a_time
 from aicl.pool import TEXT_VIEW
-from aicl.strategies import Depth
 from ml_backend.config.lanes import Lane
 from ml_backend.fingerprint import fingerprint
-from ml_backend.label_studio.downloads import DOWNLOADS_AT_ONCE, ImageUnavailable
-from ml_backend.project.pools import unembedded_texts
-from ml_backend.project.services import Setup
-from ml_backend.project.states import Workshop
+from ml_backend.label_studio.addresses import server_of
+from ml_backend.label_studio.downloads import DOWNLOADS_AT_ONCE, ServerSilent
+from ml_backend.project.services import Services
 from ml_backend.store.counters import Total
-from ml_backend.store.schema import Job, Task
-from ml_backend.store.table import chunks
-from ml_backend.store.tasks import Fetch
-
-if TYPE_CHECKING:
-    from aicl.encoders.encoder import Encoder, Prepared
-    from ml_backend.work.models import Models
+from ml_backend.store.images import Fetch
+from ml_backend.store.schema import Message, TaskImage
+from ml_backend.work.messages import EmbedMessage, EmbedOutcome
+from ml_backend.work.models import Models
 
 log = logging.getLogger(__name__)
 
-TASKS_PER_LOOK, TASKS_PER_HEAD_BATCH, TEXTS_PER_BATCH = 2048, 4096, 256
-# After this long the job gives way to another project's, if one waits.
-SLICE_SECONDS = 3
-# The sync job is woken ever less often, up to a bound: each of its passes takes the processor from this one.
-FIRST_REPORT_SECONDS, REPORT_BACKOFF, LONGEST_REPORT_SECONDS = 2, 1.3, 30
-TEXTS_CLAIM = "texts"
+# After waiting this long for one image, the status names its server.
+SLOW_SECONDS = 5
+# Once a server has sent nothing for this many images in a row, the rest of the batch does not wait for it.
+SILENCES_BEFORE_GIVING_UP = 2
 
 
-class EmbedJob:
-    def __init__(self, workshop: Workshop, models: Models | None = None) -> None:
-        self._workshop, self._store = workshop, workshop.store
-        self._models: Models = models or resolve_name("ml_backend.work.models:Models")(workshop)
-        self._downloads = ThreadPoolExecutor(DOWNLOADS_AT_ONCE, "download")
+class Embed:
+    def __init__(self, services: Services, models: Models | None = None) -> None:
+        self._services, self._store, self._models = services, services.store, models or Models(services)
 
-    def __call__(self, job: Job) -> None:
-        setup, jobs, order = self._workshop.setup(job.project_id), self._store.jobs, job.request or {}
-        if order.get("encoder") == setup.encoder_name and order["models"] != setup.encoder.key:
-            raise AiclError(
-                f"The worker {self._workshop.worker} has another AICL_ENCODERS or version than the backend."
+    def __call__(self, message: Message) -> None:
+        store, models, asked = self._store, self._models, EmbedMessage.model_validate(message.body)
+        spec = self._services.encoders.get(asked.encoder)
+        if spec is None or spec.key != asked.encoder_key:
+            raise AiclError("A worker has another AICL_ENCODERS or version than the backend.")
+        if asked.texts:
+            names, views = (
+                list(map(fingerprint, asked.texts)),
+                {TEXT_VIEW: models.embed_texts(spec.text_model, asked.texts)},
             )
-        if setup.config.why_left_to_annotators:
+        elif asked.digests:
+            names, views = asked.digests, models.apply_head(asked.key, store.embeddings.views(spec.key, asked.digests))
+        else:
+            encoder = models.encoder(spec) if asked.key == spec.key else models.tower(spec, asked.key)
+            ImageBatch(self._services, message, asked, encoder).embed()
             return
-        started = reported = time.monotonic()
-        pause: float = FIRST_REPORT_SECONDS
-        with closing(self._batches(setup, order.get("texts", []))) as batches:
-            while self._is_current(setup) and next(batches, False):
-                if time.monotonic() - reported > pause and job.worker == self._workshop.worker:
-                    reported, pause = time.monotonic(), min(REPORT_BACKOFF * pause, LONGEST_REPORT_SECONDS)
-                    jobs.wake(job.project_id, Lane.SYNC)
-                if time.monotonic() - started > SLICE_SECONDS and jobs.any_due(Lane.EMBED, other_than=job.project_id):
-                    jobs.update(job.project_id, [Lane.EMBED], due=self._workshop.clock())
-                    return
+        with store.messages.noting(message.id, EmbedOutcome(stored=True).model_dump()):
+            store.embeddings.add(asked.key, names, views, message.project_id)
 
-    def _is_current(self, setup: Setup) -> bool:
-        now, then = self._store.projects.get(setup.project.id), setup.project
-        return bool(now.backend_url) and (now.settings, now.encoder_version) == (then.settings, then.encoder_version)
 
-    def _batches(self, setup: Setup, texts: list[str]) -> Generator[bool, None, None]:
-        """Yields after storing each batch."""
-        if texts and self._claim(setup, [TEXTS_CLAIM]):
-            for batch in chunks(unembedded_texts(self._store, setup, set(texts)), TEXTS_PER_BATCH):
-                vectors = {TEXT_VIEW: self._models.text_encoder(setup.encoder.text_model).embed(batch)}
-                self._store.embeddings.add(setup.text_key, list(map(fingerprint, batch)), vectors, setup.project.id)
-                yield True
-        yield from self._image_batches(setup, setup.encoder.key, partial(self._models.encoder, setup.encoder))
-        if (version := setup.version) and version.summary["depth"] == Depth.HEAD:
-            yield from self._head_batches(setup, version.key)
-        elif version:
-            yield from self._image_batches(setup, version.key, partial(self._models.tower, setup.encoder, version.key))
+class ImageBatch:
+    def __init__(self, services: Services, message: Message, asked: EmbedMessage, encoder: ImageEncoder) -> None:
+        self._services, self._store = services, services.store
+        self._message, self._asked, self._encoder = message, asked, encoder
+        self._outcome = EmbedOutcome(device=str(encoder), batch_size=encoder.batch_size)
+        self._silences: Counter[str] = Counter()
 
-    def _head_batches(self, setup: Setup, key: str) -> Iterator[bool]:
-        store, head = self._store, self._models.head(key)
-        while True:
-            tasks = store.tasks.whole(store.tasks.unembedded(setup.scope, key, TASKS_PER_HEAD_BATCH))
-            digests = [task.digest or "" for task in tasks.values()]
-            ready = sorted(store.embeddings.known(setup.encoder.key, digests) - store.embeddings.known(key, digests))
-            if not ready:
-                return
-            vectors = head.embed(store.embeddings.views(setup.encoder.key, ready))
-            store.embeddings.add(key, ready, vectors, setup.project.id)
-            yield True
+    def embed(self) -> None:
+        store, key, outcome = self._store, self._asked.key, self._outcome
+        store.messages.note(self._message.id, outcome.model_dump())
+        store.jobs.set_result(self._message.project_id, Lane.EMBED, {"device": outcome.device})
+        fetched = self._fetch_all(store.images.among(self._asked.images))
+        new = {fetch.digest: pixels for fetch, pixels in fetched if fetch.digest and pixels is not None}
+        views = self._encoder.embed(list(new.values())) if new else {}
+        outcome.stored, outcome.all_known = (
+            True,
+            bool(fetched) and not (new or any(fetch.error for fetch, _ in fetched)),
+        )
+        with store.messages.noting(self._message.id, outcome.model_dump()):
+            store.images.record_fetches(fetch for fetch, _ in fetched)
+            if new:
+                owner = None if key == self._asked.encoder_key else self._message.project_id
+                store.embeddings.add(key, list(new), views, owner)
+                store.counters.add(Total.STAGE_ITEMS, "embedding", len(new))
 
-    def _image_batches(self, setup: Setup, key: str, load_encoder: Callable[[], Encoder]) -> Iterator[bool]:
-        tasks = self._store.tasks
-        if not tasks.unembedded(setup.scope, key, limit=1) and tasks.ids(setup.project.id):
-            return
-        encoder = load_encoder()
-        self._store.jobs.update(setup.project.id, [Lane.EMBED], result={"device": str(encoder)})
-        owner = None if key == setup.encoder.key else setup.project.id
-        claimed = self._claimed_tasks(setup, key, encoder.batch_size)
-        yield from two_at_a_time(partial(self._embed, key, owner, encoder), claimed)
+    def _fetch_all(self, images: list[TaskImage]) -> list[tuple[Fetch, Any]]:
+        """Each batch has threads of its own, so that a server which does not answer holds up no other project."""
+        with ThreadPoolExecutor(DOWNLOADS_AT_ONCE, "download") as threads:
+            fetches = [threads.submit(self._fetch, image) for image in images]
+            for image, fetch in zip(images, fetches, strict=True):
+                if not fetch.done() and wait([fetch], SLOW_SECONDS).not_done:
+                    slow = self._outcome.model_copy(update={"waiting_for": server_of(image.address)})
+                    self._store.messages.note(self._message.id, slow.model_dump())
+            return [fetch.result() for fetch in fetches]
 
-    def _embed(self, key: str, owner: int | None, encoder: Encoder, tasks: list[Task]) -> bool:
-        store, fetched = self._store, list(self._downloads.map(partial(self._fetch, key, encoder), tasks))
-        store.tasks.record_fetches(fetch for fetch, _ in fetched)
-        if images := {fetch.digest: pixels for fetch, pixels in fetched if fetch.digest and pixels}:
-            store.embeddings.add(key, list(images), encoder.embed(list(images.values())), owner)
-            store.counters.add(Total.STAGE_ITEMS, "embedding", len(images))
-        store.workers.release(self._workshop.worker, Lane.EMBED, [str(task.id) for task in tasks])
-        return True
-
-    def _claimed_tasks(self, setup: Setup, key: str, batch_size: int) -> Iterator[list[Task]]:
-        """Batches that this worker alone holds, for as long as it can find any."""
-        tasks, found = self._store.tasks, True
-        while found:
-            found = False
-            for ids in chunks(tasks.unembedded(setup.scope, key, TASKS_PER_LOOK), batch_size):
-                held = [int(item) for item in self._claim(setup, list(map(str, ids)))]
-                wanted = tasks.whole(tasks.unembedded(setup.scope, key, batch_size, among=held))
-                if done := [str(task_id) for task_id in held if task_id not in wanted]:
-                    self._store.workers.release(self._workshop.worker, Lane.EMBED, done)
-                if wanted:
-                    found = True
-                    yield [task for _, task in sorted(wanted.items())]
-
-    def _claim(self, setup: Setup, items: Sequence[str]) -> set[str]:
-        return self._store.workers.claim(self._workshop.worker, setup.project.id, Lane.EMBED, items)
-
-    def _fetch(self, key: str, encoder: Encoder, task: Task) -> tuple[Fetch, Prepared | None]:
-        """With the pixels, unless the image is unreadable or has been embedded before."""
+    def _fetch(self, image: TaskImage) -> tuple[Fetch, Any]:
+        """With the encoder's input, unless the image is unreadable or has been embedded before."""
+        encoder = self._encoder
         try:
-            content = self._workshop.downloader.fetch(task.id, task.address)
-            digest = hashlib.sha256(content).hexdigest()
-            known = self._store.embeddings.known(key, [digest])
-            pixels = None if known else encoder.prepare(decode(content, encoder.side))
-            return Fetch(task, digest, browsers_show(content)), pixels
+            content = self._download(image)
+            digest, pixels = hashlib.sha256(content).hexdigest(), None
+            if not self._store.embeddings.known(self._asked.key, [digest]):
+                pixels = encoder.prepare(self._services.decoder.run(decode, content, encoder.side))
+            return Fetch(image, digest, browsers_show(content)), pixels
         except UnreadableImage as error:
-            if task.refetch and task.digest and isinstance(error, ImageUnavailable):
-                return Fetch(task, task.digest, task.showable), None
-            log.warning("Task %d: %s", task.id, error, extra={"project": task.project_id})
-            return Fetch(task, task.digest, error=str(error), may_pass=isinstance(error, ImageUnavailable)), None
+            may_pass = isinstance(error, ImageUnavailable)
+            if image.refetch and image.digest and may_pass:
+                return Fetch(image, image.digest, image.showable), None
+            log.warning("Task %d: %s", image.task_id, error, extra={"project": self._message.project_id})
+            return Fetch(image, image.digest, error=str(error), may_pass=may_pass), None
+
+    def _download(self, image: TaskImage) -> bytes:
+        server = server_of(image.address)
+        if self._silences[server] >= SILENCES_BEFORE_GIVING_UP:
+            raise ImageUnavailable(f"{server} is not answering")
+        try:
+            content = self._services.downloader.fetch(image.task_id, image.address)
+        except ServerSilent:
+            self._silences[server] += 1
+            raise
+        self._silences[server] = 0
+        return content

@@ -1,30 +1,59 @@
-"""The models that a worker holds in memory. Only this part of embedding needs torch."""
+"""The models that a worker holds in memory. Each kind imports its library only when it is first asked for."""
 
 import logging
-from functools import cache, lru_cache, partial
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
-from aicl.cci.networks import Head, Tower
-from aicl.encoders.encoder import Encoder, TextEncoder
+from cachetools import LRUCache, cached
+
+from aicl.encoders.interface import ImageEncoder
+from aicl.encoders.loading import load_encoder
 from aicl.encoders.presets import EncoderSpec
+from aicl.plugins import IMPORTING
+from aicl.questions import Floats
 from ml_backend.project.services import Services
 
 log = logging.getLogger(__name__)
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Of each kind. Loading another unloads the one that has been unused longest.
+LOADED_MODELS = 2
 
 
 class Models:
     def __init__(self, services: Services) -> None:
         self._versions, self._device = services.store.versions, services.environment.device
-        self.encoder = cache(self._load_encoder)
-        self.text_encoder = lru_cache(1)(partial(TextEncoder, device=self._device))
-        self.tower = lru_cache(2)(self._load_tower)
+        self.encoder = _kept(self._load_encoder)
+        self.tower = _kept(self._load_tower)
+        self._text_encoder = _kept(self._load_text_encoder)
 
-    def head(self, key: str) -> Head:
-        return Head.load(self._versions.weights(key))
+    def embed_texts(self, model: str, texts: list[str]) -> Floats:
+        return self._text_encoder(model).embed(texts)
 
-    def _load_encoder(self, spec: EncoderSpec) -> Encoder:
-        encoder = Encoder.load(spec, self._device)
+    def apply_head(self, key: str, views: dict[str, Floats]) -> dict[str, Floats]:
+        with IMPORTING:
+            from aicl.cci.networks import Head
+        return Head.load(self._versions.weights(key)).embed(views)
+
+    def _load_encoder(self, spec: EncoderSpec) -> ImageEncoder:
+        encoder = load_encoder(spec, self._device)
         log.info("Loaded the encoder %s on %s", "+".join(spec.models), encoder)
         return encoder
 
-    def _load_tower(self, base: EncoderSpec, key: str) -> Encoder:
+    def _load_tower(self, base: EncoderSpec, key: str) -> ImageEncoder:
+        with IMPORTING:
+            from aicl.cci.networks import Tower
+            from aicl.encoders.encoder import Encoder
         return Encoder([Tower.load(base.models[0], self._versions.weights(key))], self._device)
+
+    def _load_text_encoder(self, model: str) -> Any:
+        with IMPORTING:
+            from aicl.encoders.encoder import TextEncoder
+        return TextEncoder(model, self._device)
+
+
+def _kept(load: Function) -> Function:
+    """A second thread that wants a model which is being loaded waits for it."""
+    return cast(Function, cached(LRUCache(LOADED_MODELS), condition=threading.Condition())(load))

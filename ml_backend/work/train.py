@@ -1,4 +1,4 @@
-"""The job that retrains a project's encoder, and takes the result into use if it is no worse."""
+"""Retraining a project's encoder, and taking the result into use if it is no worse."""
 
 import time
 import uuid
@@ -22,41 +22,46 @@ from ml_backend.config.lanes import Lane
 from ml_backend.fingerprint import fingerprint
 from ml_backend.label_studio.downloads import DOWNLOADS_AT_ONCE
 from ml_backend.planning.state import State
-from ml_backend.project import NotYet
 from ml_backend.project.pools import pool_views
-from ml_backend.project.states import Workshop
+from ml_backend.project.services import Services
+from ml_backend.project.states import load_state
+from ml_backend.project.training import CANCELLED
 from ml_backend.reports.status import Training, Version
-from ml_backend.store.schema import EncoderVersion, Job
-from ml_backend.store.task_row import TaskRow
+from ml_backend.store.rows import TaskRow
+from ml_backend.store.schema import EncoderVersion, Message
+from ml_backend.work.messages import TrainMessage
 
-# Their pixels are held in memory.
-MAX_EXAMPLES, MAX_UNLABELLED = 5000, 400
+# Examples that one run uses. Their pixels are held in memory.
+MAX_EXAMPLES = 5000
+# Unlabelled images that the old and the new encoder are compared with.
+MAX_UNLABELLED = 400
+# Progress is stored no more often than this.
 REPORT_SECONDS = 0.5
 
 
-class TrainJob:
-    def __init__(self, workshop: Workshop) -> None:
-        self._workshop = workshop
+class Train:
+    def __init__(self, services: Services) -> None:
+        self._services = services
 
-    def __call__(self, job: Job) -> None:
-        workshop = self._workshop
-        state = workshop.state(job.project_id)
-        if state.arriving:
-            raise NotYet
-        asked = (job.request or {}).get("depth") or state.setup.settings.training_depth
-        depth = Depth(asked) if asked else default_depth(choose_device(workshop.environment.device))
-        labelled = sorted((task.digest, task.text, task.domain, str(task.labels)) for task in state.examples.values())
+    def __call__(self, message: Message) -> None:
+        services = self._services
+        state = load_state(services.store, services.setup(message.project_id))
+        depth = TrainMessage.model_validate(message.body).depth or state.setup.settings.training_depth
+        if depth is None:
+            tunable = state.setup.encoder.can_be_fine_tuned
+            depth = default_depth(choose_device(services.environment.device)) if tunable else Depth.HEAD
+        labelled = sorted((task.content, task.text, task.domain, str(task.labels)) for task in state.examples.values())
         basis = fingerprint(state.setup.encoder.key, depth, [q.classes for q in state.questions], labelled)
-        run = TrainingRun(workshop, state)
-        earlier = [v for v in workshop.store.versions.of_project(job.project_id).values() if v.basis == basis]
+        run = TrainingRun(services, state, message.id)
+        earlier = [v for v in services.store.versions.of_project(message.project_id).values() if v.basis == basis]
         version = earlier[-1] if earlier else run.train(depth, basis)
         run.report(Training(stage="done", version=Version.model_validate(version.summary), repeated=bool(earlier)))
 
 
 class TrainingRun:
-    def __init__(self, workshop: Workshop, state: State) -> None:
-        self._workshop, self._store, self._state, self._setup = workshop, workshop.store, state, state.setup
-        self._reported = 0.0
+    def __init__(self, services: Services, state: State, message_id: str) -> None:
+        self._services, self._store, self._state, self._setup = services, services.store, state, state.setup
+        self._message_id, self._reported = message_id, 0.0
 
     def train(self, depth: Depth, basis: str) -> EncoderVersion:
         state, setup, started = self._state, self._setup, time.monotonic()
@@ -68,7 +73,7 @@ class TrainingRun:
         examples = {row: task.labels for row, task in enumerate(labelled)}
         views = pool_views(self._store, setup, tasks)
         pool = Pool(views)
-        trained, held = split(pool, {row: task.digest or "" for row, task in enumerate(labelled)})
+        trained, held = split(pool, {row: task.content or "" for row, task in enumerate(labelled)})
 
         texts = views[TEXT_VIEW][trained] if TEXT_VIEW in views else None
         domains = [tasks[row].domain or f"project {tasks[row].project_id}" for row in trained]
@@ -78,14 +83,14 @@ class TrainingRun:
             trained,
             TrainingSet(state.questions, [examples[row] for row in trained], domains, texts),
             RECIPES[depth],
-            self._workshop.environment.device,
+            self._services.environment.device,
             lambda done, total: self._progress("training", done, total),
         )
 
         self._progress("judging", 0, 1)
         known_to_old = set(setup.version.trained_on) if setup.version else set()
-        old_trained = [row for row in examples if tasks[row].digest in known_to_old]
-        fair = [row for row in held if tasks[row].digest not in known_to_old]
+        old_trained = [row for row in examples if tasks[row].content in known_to_old]
+        fair = [row for row in held if tasks[row].content not in known_to_old]
         before = judge(pool, state.questions, examples, old_trained, fair)
         after = judge(Pool(views | retrained), state.questions, examples, trained, fair)
         summary = Version(
@@ -104,17 +109,23 @@ class TrainingRun:
             key=f"{depth}-{uuid.uuid4().hex}",
             base=setup.encoder.key,
             basis=basis,
-            trained_on=sorted({tasks[row].digest or "" for row in trained}),
+            trained_on=sorted({tasks[row].content or "" for row in trained}),
             summary=summary.model_dump(mode="json"),
         )
         self._progress("saving", 0, 1)
-        if summary.accepted:
-            self._store.embeddings.add(version.key, [task.digest or "" for task in tasks], retrained, setup.project.id)
-        self._store.versions.add(version, network.weights() if summary.accepted else None)
+        weights = network.weights() if summary.accepted else None
+        with self._store.messages.noting(self._message_id, {}):
+            # Where a task has several images, each is left to the embed job.
+            if weights and all(len(task.digests) == 1 for task in tasks):
+                self._store.embeddings.add(
+                    version.key, [task.digests[0] for task in tasks], retrained, setup.project.id
+                )
+            self._store.versions.add(version, weights)
         return version
 
     def report(self, training: Training) -> None:
-        self._store.jobs.update(self._setup.project.id, [Lane.TRAIN], result=training.model_dump(mode="json"))
+        with self._store.messages.noting(self._message_id, {}):
+            self._store.jobs.set_result(self._setup.project.id, Lane.TRAIN, training.model_dump(mode="json"))
 
     def _progress(self, stage: str, done: int, total: int) -> None:
         if done and time.monotonic() - self._reported < REPORT_SECONDS:
@@ -122,7 +133,7 @@ class TrainingRun:
         self._reported = time.monotonic()
         job = self._store.jobs.find(self._setup.project.id, Lane.TRAIN)
         if job is None or job.cancelled:
-            raise AiclError("Training was cancelled, and the encoder in use is unchanged.")
+            raise AiclError(CANCELLED)
         self.report(Training(stage=stage, done=done, total=total))
 
     def _some_unlabelled(self) -> list[TaskRow]:
@@ -132,13 +143,13 @@ class TrainingRun:
         return [state.open_tasks[row][0] for row in state.snapshot.pool.sample(rows, MAX_UNLABELLED)]
 
     def _pixels(self, tasks: Sequence[TaskRow], side: int) -> list[Tensor]:
-        whole = self._store.tasks.whole([task.id for task in tasks])
+        images = self._store.images.of_tasks([task.id for task in tasks])
 
         def fetch(number: int, task: TaskRow) -> Tensor:
             self._progress("fetching images", number, len(tasks))
             try:
-                content = self._workshop.downloader.fetch(task.id, whole[task.id].address)
-                return square_pixels(decode(content, side), side)
+                content = self._services.downloader.fetch(task.id, images[task.id][0].address)
+                return square_pixels(self._services.decoder.run(decode, content, side), side)
             except UnreadableImage as error:
                 raise AiclError(f"Training needs the image of task {task.id}, but {error}.") from None
 

@@ -5,13 +5,12 @@ from hypothesis import strategies as st
 
 from aicl.pool import Pool
 from aicl.selection import Picker
-from aicl.strategies import Selection
 from aicl.vote import Vote
 from tests.support.synthetic import blobs, examples_for, played, question_for
 
 
 @given(
-    st.sampled_from(Selection),
+    st.sampled_from(["srs", "srs-paper", "random", "begin"]),
     st.integers(1, 40),
     st.integers(0, 30),
     st.integers(0, 8),
@@ -51,8 +50,8 @@ def test_later_picks_lie_where_the_classes_meet():
 
 def test_the_papers_form_takes_as_many_from_each_cluster_of_the_first_batches():
     vectors, groups = blobs([100, 100, 100], spread=0.2)
-    picks = list(played(vectors, groups, 12, strategy=Selection.SRS_PAPER).examples)
+    picks = list(played(vectors, groups, 12, strategy="srs-paper").examples)
     assert max(picks) < 64
     assert np.bincount(groups[picks]).tolist() == [4, 4, 4]
-    picks = np.array(list(played(vectors, groups, 12, strategy=Selection.SRS_PAPER, batches=2).examples))
+    picks = np.array(list(played(vectors, groups, 12, strategy="srs-paper", batches=2).examples))
     assert np.bincount(picks // 64).tolist() == [6, 6]

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from aicl.voting import regression
 from aicl.pool import RETRAINED_VIEW, Pool
 from aicl.questions import Question
 from aicl.vote import Vote
+from aicl.voting import regression
 from tests.support.synthetic import blobs, examples_for, played, question_for, share_right
 
 

@@ -76,7 +76,7 @@ class World:
         backend = psutil.Process(self.aicl.process.pid)
         for limit, pause in ((0, seconds), (resource.RLIM_INFINITY, 0)):
             backend.rlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
-            for child in backend.children():
+            for child in backend.children(recursive=True):
                 with suppress(psutil.NoSuchProcess):
                     child.rlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
             time.sleep(pause)

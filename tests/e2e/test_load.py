@@ -2,7 +2,6 @@
 
 import json
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -86,12 +85,21 @@ def test_retrieving_a_thousand_predictions_does_not_wait_for_a_slow_lmm(aicl, ge
     labelled = import_shapes(project, range(20), labelled=True)
     import_shapes(project, range(20, 1020))
     gemini.seen.clear()
-    gemini.respond = lambda seen: time.sleep(2) or answer("square" if Gallery.is_reddish(seen.images[-1]) else "disc")
+    retrieved, gave_up = threading.Event(), []
+
+    def answer_after_the_retrieval(seen):
+        if not retrieved.wait(60):
+            gave_up.append(seen)
+        return answer("square" if Gallery.is_reddish(seen.images[-1]) else "disc")
+
+    gemini.respond = answer_after_the_retrieval
     aicl("connect", project.id, "--budget", 20)
+    eventually(lambda: gemini.seen)
 
     everything = {"selectedItems": {"all": True, "excluded": []}}
     manager("POST", f"/api/dm/actions?id=retrieve_tasks_predictions&project={project.id}", everything)
-    assert len(gemini.seen) < 1000
+    assert (gave_up, aicl.json("status", project.id)["lmm"]["checks"]) == ([], 0)
+    retrieved.set()
 
     assert aicl.wait(project)["lmm"]["answered"] == 1000
     assert project.accuracy(labelled) > 0.99

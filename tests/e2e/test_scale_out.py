@@ -1,43 +1,29 @@
-"""docker-compose.yml's commands and settings, run as plain processes on loopback with no folder in common."""
+"""Celery workers on a real Redis and PostgreSQL, as docker-compose.yml sets them up."""
 
 import json
 import os
-import shutil
 import signal
-import subprocess
+import threading
 import time
 from collections import Counter
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from ipaddress import ip_address, ip_network
-from pathlib import Path
 
 import pytest
 
-from ml_backend.demo.local_label_studio import installed
-from ml_backend.demo.processes import free_port, running
-from tests.support.fake_lmm import FakeLmm, Gallery, answer
-from tests.support.programs import listening, postgres, program
+from tests.support import stand_ins
+from tests.support.deployment import BACKEND_IP, CONCURRENCY, Deployment, read_compose
+from tests.support.drawings import SHAPES, drawing, import_shapes, inline
+from tests.support.fake_lmm import Gallery, answer
 from tests.support.server import http_server
-from tests.support.users import AICL, IMAGES_IN_HAND, ONE_CORE, SMALL_ENCODER, Aicl, Project, User, choice, eventually
+from tests.support.users import IMAGES_IN_HAND, Project, choice, eventually
 
-ROOT = Path(__file__).parents[2]
-BACKEND_IP, CONCURRENCY, EXAMPLES, TASKS = "198.51.100.10", 4, 20, 160
-UNSET = {name: value for name, value in os.environ.items() if not name.startswith(("AICL_", "LABEL_STUDIO_"))}
-
-
-def compose_config(folder):
-    command = [program("docker-compose"), "--profile", "gpu", "config", "--format", "json"]
-    return subprocess.run(command, cwd=folder, env=UNSET, capture_output=True, text=True)
+EXAMPLES, TASKS = 20, 160
 
 
 @pytest.fixture(scope="module")
 def compose(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("compose")
-    for name in ("docker-compose.yml", "Makefile"):
-        shutil.copy(ROOT / name, folder)
-    assert "required variable" in compose_config(folder).stderr
-    subprocess.run(["make", ".env", "EMAIL=admin@example.com"], cwd=folder, check=True)
-    return json.loads(compose_config(folder).stdout)
+    return read_compose(tmp_path_factory.mktemp("compose"))
 
 
 def test_the_file_publishes_two_ports_and_opens_the_address_guard_to_the_backend_alone(compose):
@@ -54,77 +40,6 @@ def test_the_file_publishes_two_ports_and_opens_the_address_guard_to_the_backend
     addresses = [*map(ip_address, [*private, "93.184.216.34", "2606:4700::1"]), *ip_network("198.51.100.0/24")]
     allowed = [str(ip) for ip in addresses if not any(ip in network for network in banned)]
     assert allowed == ["93.184.216.34", "2606:4700::1", BACKEND_IP]
-
-
-class Deployment:
-    def __init__(self, compose, folder, stack):
-        self._folder, self.stack, self.lmm = folder, stack, stack.enter_context(FakeLmm().serving())
-        database = compose["services"]["postgres"]["environment"]
-        postgres_port, self.psql = stack.enter_context(postgres(database["POSTGRES_PASSWORD"]))
-        self.psql(compose["configs"]["databases"]["content"], **database).check_returncode()
-
-        self.ports = {"5432": postgres_port, "6379": free_port(), "8080": free_port(), "9090": free_port()}
-        text = json.dumps(compose["services"]).replace("$$", "$")
-        for host in ("@postgres:", "@redis:", "//label-studio:", f"//{BACKEND_IP}:", '"postgres",', '"0.0.0.0",'):
-            text = text.replace(host, host.replace(host.strip('@/:",'), "127.0.0.1"))
-        for port, ours in self.ports.items():
-            for before in ':" ':
-                for after in '"/ ':
-                    text = text.replace(
-                        f"{before}{port}{after}",
-                        f"{before}{ours}{after}" if before + after != "  " or port == "6379" else f" {port} ",
-                    )
-        # The backend's address is the one hole in the guard here too.
-        others = ip_network("127.0.0.0/8").address_exclude(ip_network("127.0.0.1/32"))
-        self.services = json.loads(text.replace("127.0.0.0/8", ",".join(map(str, others))))
-
-    def environment(self, service, name=None, **extra):
-        given = {key: value for key, value in self.services[service]["environment"].items() if value is not None}
-        home = str(self._folder / (name or service))
-        from_dot_env = {"AICL_LMM": "gemini", "AICL_LMM_URL": self.lmm.url, "AICL_LMM_CONCURRENCY": str(CONCURRENCY)}
-        from_dot_env |= {"AICL_IMAGE_HOSTS": "127.0.0.1", "GEMINI_API_KEY": f"key-of-{name}", **SMALL_ENCODER}
-        assert from_dot_env.keys() <= self.services["worker"]["environment"].keys()
-        return UNSET | given | from_dot_env | ONE_CORE | {"AICL_HOME": home, "LABEL_STUDIO_BASE_DATA_DIR": home} | extra
-
-    def is_healthy(self, service, name=None):
-        kind, *test = self.services[service]["healthcheck"]["test"]
-        command = ["sh", "-c", *test] if kind == "CMD-SHELL" else [program(test[0]), *test[1:]]
-        env = self.environment(service, name) | {"PATH": f"{Path(program('redis-cli')).parent}:{os.environ['PATH']}"}
-        return subprocess.run(command, env=env, capture_output=True).returncode == 0
-
-    def start_redis(self):
-        _, *options = self.services["redis"]["command"]
-        command = [program("redis-server"), *options, "--bind", "127.0.0.1"]
-        self.redis = self.stack.enter_context(listening(command, self.ports["6379"]))
-
-    def start_web(self):
-        _, *options = self.services["label-studio"]["command"]
-        for command, service, port in (
-            ([installed(), *options], "label-studio", "8080"),
-            ([AICL, *self.services["backend"]["command"]], "backend", "9090"),
-        ):
-            self.stack.enter_context(running(command, self.environment(service), self.ports[port], self.log(service)))
-        backend = self.environment("backend")
-        self.manager = User(backend["LABEL_STUDIO_URL"], backend["LABEL_STUDIO_API_KEY"])
-        self.aicl = Aicl(self._folder, self.manager, AICL_URL=backend["AICL_URL"], AICL_SECRET=backend["AICL_SECRET"])
-
-    @contextmanager
-    def worker(self, name, service="worker", *options):
-        with self.log(name).open("w") as log:
-            command, env = [AICL, *self.services[service]["command"], *options], self.environment(service, name)
-            process = subprocess.Popen(command, env=env, stderr=log, start_new_session=True)
-        try:
-            eventually(lambda: self.is_healthy(service, name))
-            yield process
-        finally:
-            process.terminate()
-            process.wait()
-
-    def log(self, name):
-        return self._folder / f"{name}.log"
-
-    def ask_store(self, query):
-        return self.psql(f"\\connect aicl\n{query}").stdout.split()
 
 
 @pytest.fixture(scope="module")
@@ -148,7 +63,8 @@ class Scene:
         for task, (_, label) in zip(tasks[:EXAMPLES], digits, strict=False):
             task["annotations"] = [{"result": [choice(label)]}]
         self.project.import_tasks(tasks)
-        self.delay = 0
+        self.delay, self.answering, self.held = 0, threading.Event(), Counter()
+        self.answering.set()
         self._lmm.seen.clear()
         self._lmm.most_in_flight, self._lmm.respond = 0, self._answer
         self._aicl("connect", self.project.id, "--budget", EXAMPLES, *options)
@@ -159,6 +75,9 @@ class Scene:
         return 200, {}, self._digits[number][0]
 
     def _answer(self, seen):
+        if not self.answering.is_set():
+            self.held[seen.headers["x-goog-api-key"]] += 1
+            self.answering.wait()
         time.sleep(self.delay)
         return answer(self._digits[self._gallery.index(seen.images[-1])][1])
 
@@ -194,9 +113,10 @@ def test_two_workers_give_the_same_labels_through_a_restart_of_redis_and_a_kill(
     aicl, lmm = deployment.aicl, deployment.lmm
     assert deployment.ask_store("SELECT count(*) FROM embeddings") == ["0"]
     with deployment.worker("one") as doomed, deployment.worker("two"):
+        eventually(lambda: aicl.metrics()["aicl_workers", "embed"] == aicl.metrics()["aicl_workers", "ask"] == 2)
         scene = Scene(deployment, digits, "--spend-cap", 0.04)
         scene.delay = 0.25
-        eventually(lambda: len(deployment.ask_store("SELECT DISTINCT worker FROM claims WHERE lane = 'embed'")) == 2)
+        eventually(lambda: all("Loaded the encoder" in deployment.log(name).read_text() for name in ("one", "two")))
 
         report = aicl.wait(scene.project)["lmm"]
         assert "spend cap" in report["stopped"]
@@ -208,13 +128,16 @@ def test_two_workers_give_the_same_labels_through_a_restart_of_redis_and_a_kill(
         assert lmm.most_in_flight == CONCURRENCY
 
         deployment.redis.kill()
-        time.sleep(1)
+        eventually(lambda: "Cannot use Redis" in aicl("status", scene.project.id))
         deployment.start_redis()
         eventually(lambda: len(lmm.seen) > 120)
         assert {seen.headers["x-goog-api-key"] for seen in lmm.seen} == {"key-of-one", "key-of-two"}
         assert max(scene.asked.values()) == 1
 
+        scene.answering.clear()
+        eventually(lambda: scene.held["key-of-one"])
         os.killpg(doomed.pid, signal.SIGKILL)
+        scene.answering.set()
         assert scene.labels() == labels_of_one_worker
         assert scene.asked.keys() == set(range(TASKS))
         assert scene.asked.total() <= TASKS + CONCURRENCY
@@ -223,20 +146,36 @@ def test_two_workers_give_the_same_labels_through_a_restart_of_redis_and_a_kill(
     entries = [
         json.loads(line) for name in ("backend", "two") for line in deployment.log(name).read_text().splitlines()
     ]
-    assert any("has gone silent" in entry["message"] for entry in entries)
+    assert any("A worker was lost" in entry["message"] for entry in entries)
 
 
-def test_a_worker_killed_while_embedding_loses_nothing_and_weights_need_no_shared_disk(deployment, digits):
-    with deployment.worker("three") as doomed:
+def test_a_frozen_worker_loses_its_work_and_does_no_harm_when_it_thaws(deployment, digits):
+    aicl, before = deployment.aicl, deployment.aicl.metrics().get(("aicl_stage_items_total", "embedding"), 0)
+    with deployment.worker("three", "gpu-worker") as frozen:
         scene = Scene(deployment, digits, "--lmm-share", 0)
         scene.delay = 0.1
         eventually(lambda: len(scene.fetched) > 70)
-        os.killpg(doomed.pid, signal.SIGKILL)
-    scene.delay = 0
-    with deployment.worker("four"):
-        assert deployment.aicl.wait(scene.project)["preannotation"]["done"] == TASKS - EXAMPLES
-        assert scene.fetched.total() <= TASKS + IMAGES_IN_HAND
-        for task, (_, label) in list(zip(sorted(scene.project.tasks()), digits, strict=False))[EXAMPLES:70]:
-            scene.project.submit(task, [choice(label)])
-        version = deployment.aicl.json("train", scene.project.id)
-    assert deployment.ask_store("SELECT count(DISTINCT key) FROM weights") == [str(int(version["accepted"]))]
+        os.killpg(frozen.pid, signal.SIGSTOP)
+        scene.delay = 0
+        [poison] = scene.project.import_tasks([{"image": inline(drawing(0) + stand_ins.CRASHES)}])
+        with deployment.worker("four", "gpu-worker"):
+            status = aicl.wait(scene.project)
+            assert status["preannotation"]["done"] == TASKS - EXAMPLES
+            assert [failure["task"] for failure in status["embedding"]["failures"]] == [poison]
+            assert deployment.crashes.read_text().count("crash") == 3
+            assert scene.fetched.total() <= TASKS + IMAGES_IN_HAND
+
+            os.killpg(frozen.pid, signal.SIGCONT)
+            eventually(lambda: "has gone to another worker" in deployment.log("three").read_text())
+            assert aicl.wait(scene.project)["embedding"] == status["embedding"]
+            assert aicl.metrics()["aicl_stage_items_total", "embedding"] == before + TASKS
+
+            project = Project(deployment.manager, SHAPES)
+            import_shapes(project, range(40), labelled=True)
+            aicl("connect", project.id, "--lmm-share", 0)
+            assert aicl.json("train", project.id)["accepted"]
+    # A worker that has never had the weights embeds a later import with them.
+    import_shapes(project, range(40, 44))
+    with deployment.worker("five", "gpu-worker"):
+        assert aicl.wait(project)["encoder_version"] == 1
+    assert deployment.ask_store("SELECT count(*) FROM embeddings WHERE encoder IN (SELECT key FROM weights)") == ["44"]

@@ -20,6 +20,7 @@ from ml_backend.label_studio.client import LabelStudio
 from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.label_studio.config_history import ConfigHistory
 from ml_backend.label_studio.downloads import Downloader
+from ml_backend.label_studio.replies import RemoteTask
 
 many = settings(max_examples=300)
 CONFIG = template("single_choice", ["a", "b"])
@@ -72,7 +73,8 @@ def test_annotations_and_predictions(choices, other):
     (history := ConfigHistory()).note(config, 0, 0)
     for result in ([{"from_name": "label", "value": {"choices": choices}}, other], other):
         annotation = {"result": result, "updated_by": 1, "parent_prediction": None, **facts}
-        verdict = AnnotationReader(config, history).verdict({"annotations": [annotation], "predictions": []})
+        task = RemoteTask(id=1, data={}, updated_at=facts["updated_at"], annotations=[annotation], predictions=[])
+        verdict = AnnotationReader(config, history).verdict(task)
         assert (
             verdict.labels
             == config.read(result)

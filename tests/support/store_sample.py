@@ -39,7 +39,7 @@ def add_sample(folder):
             aicl("backup", folder / "backup")
     store = Store(folder / "backup")
     facts = {
-        "spend": store.projects.get(project.id).spend,
+        "spend": store.projects.get(project.id).lmm.spend,
         "answers": status["lmm"]["answered"] + status["lmm"]["checks"],
         "certified": status["audits"][0]["certified"],
         "truth": project.truth,

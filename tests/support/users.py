@@ -20,7 +20,7 @@ from label_config import template
 from ml_backend.client import Backend
 from ml_backend.config.environment import Environment
 from ml_backend.demo.processes import free_port, running
-from ml_backend.label_studio.client import LabelStudio
+from ml_backend.label_studio.client import TASK_FIELDS, LabelStudio
 
 AICL = str(Path(sys.executable).with_name("aicl"))
 DIGIT_CONFIG = (
@@ -105,7 +105,9 @@ class Project:
         return ids
 
     def tasks(self):
-        pages = LabelStudio(self.user.url, self.user.token).tasks(self.id)
+        pages = LabelStudio(self.user.url, self.user.token).task_pages(
+            self.id, [], {"fields": "all", "include": TASK_FIELDS}
+        )
         return {task["id"]: task for page in pages for task in page}
 
     def predictions(self):

@@ -9,6 +9,7 @@ from sklearn.datasets import load_sample_images
 from aicl.encoders.backbone import Backbone
 from aicl.encoders.cpu_kernels import CpuKernels
 from aicl.encoders.encoder import Encoder
+from aicl.encoders.loading import load_encoder
 from aicl.encoders.presets import CLIP, PRESETS, EncoderSpec, offered
 from aicl.errors import AiclError
 
@@ -62,7 +63,7 @@ def test_full_precision_is_left_to_torchs_kernels():
 
 def test_a_small_batch_is_shared_among_the_cores(monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
-    encoder, passes = Encoder.load(EncoderSpec.parse("timm:resnet18.a1_in1k"), "cpu"), []
+    encoder, passes = load_encoder(EncoderSpec.parse("timm:resnet18.a1_in1k"), "cpu"), []
     encoder.backbones[0].register_forward_pre_hook(lambda _model, inputs: passes.append(len(inputs[0])))
     embedded(encoder)
     assert passes == [2, 2]
@@ -72,11 +73,11 @@ def test_clip_embeds_as_open_clip_does():
     model, _, transform = open_clip.create_model_and_transforms("ViT-B-32-quickgelu", "openai")
     with torch.inference_mode():
         stock = model.eval().encode_image(torch.stack([transform(photo) for photo in PHOTOS]), normalize=True).numpy()
-    assert (embedded(Encoder.load(EncoderSpec.parse("clip"), "cpu"))[CLIP] * stock).sum(axis=1).min() > 0.99
+    assert (embedded(load_encoder(EncoderSpec.parse("clip"), "cpu"))[CLIP] * stock).sum(axis=1).min() > 0.99
 
 
 def test_a_convolutional_network_gives_its_one_view():
-    views = embedded(Encoder.load(EncoderSpec.parse("timm:resnet18.a1_in1k")))
+    views = embedded(load_encoder(EncoderSpec.parse("timm:resnet18.a1_in1k")))
     assert [view.shape for view in views.values()] == [(4, 512)]
 
 
@@ -116,7 +117,7 @@ def test_running_out_of_gpu_memory_shrinks_the_batch():
 def test_a_batch_that_does_not_fit_is_halved_until_it_does(monkeypatch):
     # One pass for each batch, as on a GPU.
     monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
-    encoder = Encoder.load(EncoderSpec.parse("timm:resnet18.a1_in1k"), "cpu")
+    encoder = load_encoder(EncoderSpec.parse("timm:resnet18.a1_in1k"), "cpu")
     [whole] = embedded(encoder).values()
 
     def fit_one(_model, inputs):
@@ -142,7 +143,7 @@ def test_siglip_which_has_no_class_token_gives_views_at_every_depth():
 def test_a_model_from_a_folder(tmp_path):
     timm.models.save_for_hf(timm.create_model("resnet18.a1_in1k", pretrained=True), tmp_path, safe_serialization=True)
     [from_folder], [from_hub] = (
-        embedded(Encoder.load(EncoderSpec.parse(name))).values()
+        embedded(load_encoder(EncoderSpec.parse(name))).values()
         for name in (f"timm:local-dir:{tmp_path}", "timm:resnet18.a1_in1k")
     )
     assert np.array_equal(from_folder, from_hub)

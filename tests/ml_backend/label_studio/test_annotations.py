@@ -6,6 +6,7 @@ from ml_backend.config.project_settings import ProjectSettings
 from ml_backend.label_studio.annotations import AnnotationReader, Source
 from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.label_studio.config_history import ConfigHistory
+from ml_backend.label_studio.replies import RemoteTask
 from tests.support.users import DIGIT_CONFIG, choice
 
 CONFIG = LabellingConfig.parse(DIGIT_CONFIG, ProjectSettings())
@@ -30,7 +31,9 @@ def verdict(*annotations, fill_times=(50,)):
         for number, annotation in enumerate(annotations)
     ]
     (history := ConfigHistory()).note(CONFIG, 0, 0)
-    return AnnotationReader(CONFIG, history).verdict({"annotations": whole, "predictions": PREDICTIONS}, fill_times)
+    predictions = [{"task": 1, "score": None, "updated_at": at(0), **one} for one in PREDICTIONS]
+    task = RemoteTask(id=1, data={}, updated_at=at(0), annotations=whole, predictions=predictions)
+    return AnnotationReader(CONFIG, history).verdict(task, fill_times)
 
 
 @pytest.mark.parametrize(

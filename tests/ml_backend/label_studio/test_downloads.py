@@ -12,10 +12,10 @@ from ipaddress import ip_address
 import pytest
 from PIL import Image
 
-from aicl.errors import UnreadableImage
+from aicl.errors import ImageUnavailable, UnreadableImage
 from ml_backend.label_studio import downloads
 from ml_backend.label_studio.client import LabelStudio, LabelStudioError
-from ml_backend.label_studio.downloads import Downloader, ImageUnavailable, is_public
+from ml_backend.label_studio.downloads import Downloader, is_public
 from tests.support.pictures import saved
 from tests.support.server import http_server
 

@@ -5,7 +5,7 @@ from aicl.pool import Pool
 from aicl.vote import Vote
 from ml_backend.planning.audits import Frozen
 from ml_backend.planning.queue import Forecast, choose_spares, is_pick, other_writes, pick_writes
-from ml_backend.store.task_row import TaskRow
+from ml_backend.store.rows import TaskRow
 from tests.support.synthetic import blobs, examples_for, question_for
 
 VECTORS, GROUPS = blobs([20, 20], spread=2)
@@ -17,7 +17,7 @@ PUBLISHED = [(None, {}), (1e-7, {}), (0.015, {}), (0.7, LABEL), (1.0, {})]
 
 def task(task_id, score, predicted, skipped=False):
     prediction = {"prediction_id": score and task_id + 1, "queued": bool(score), "score": score, "predicted": predicted}
-    return TaskRow(task_id, 1, digest=str(task_id), skipped=skipped, **prediction)
+    return TaskRow(task_id, 1, content=str(task_id), skipped=skipped, **prediction)
 
 
 def after(write):

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 from ml_backend.planning.queue import FRONT, Write
 from ml_backend.planning.sweep import Sweep
-from ml_backend.store.task_row import TaskRow
+from ml_backend.store.rows import TaskRow
 
 BLANK = TaskRow(0, 1)
 TASKS = [BLANK._replace(id=n, predicted={"label": ("a",)}, score=1 - n / 10_000) for n in range(FRONT + 50)]
@@ -17,7 +17,7 @@ def due(stored, labels, encoder="clip"):
         questions=(),
         snapshot=SimpleNamespace(encoders=[encoder]),
         vote=SimpleNamespace(zero_shot={}),
-        setup=SimpleNamespace(project=SimpleNamespace(sweep=stored and stored.model_dump())),
+        setup=SimpleNamespace(project=SimpleNamespace(queue=SimpleNamespace(sweep=stored and stored.model_dump()))),
     )
     return Sweep.due(state, prompt=None)
 

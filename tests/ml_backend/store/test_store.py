@@ -1,21 +1,27 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from aicl.lmm.caps import Caps
 from ml_backend.config.lanes import Lane
 from ml_backend.fingerprint import fingerprint
 from ml_backend.label_studio.annotations import Verdict
-from ml_backend.store import Store, versions
+from ml_backend.project.pools import pool_views
+from ml_backend.store import Store, answers, versions
 from ml_backend.store.formats import migrate
-from ml_backend.store.ledger import Booking, Caps
+from ml_backend.store.images import Fetch
+from ml_backend.store.messages import Superseded
 from ml_backend.store.projects import NotConnected
-from ml_backend.store.schema import Audit, EncoderVersion, LmmAnswer
-from ml_backend.store.tasks import Fetch, Scope
+from ml_backend.store.rows import AnswerRow, Scope
+from ml_backend.store.schema import Audit, EncoderVersion, LmmAnswer, Stage
+from ml_backend.store.tasks import Address, MirroredTask
 
 A, B, C = ("a" * 64, "b" * 64, "c" * 64)
-CAPS = Caps("caps", spend=5, requests=2)
+CAPS = Caps(spend=5, requests=2)
 
 
 @pytest.fixture
@@ -28,96 +34,146 @@ def store(location):
     store.engine.dispose()
 
 
+def mirrored(task_id, addresses, text="", labelled_item=None, before=None):
+    columns = {"id": task_id, "text": text, "domain": "", "wave": 0, "prediction_count": 0, **vars(Verdict())}
+    columns |= {"has_old_panel": False, "annotation_count": 0, "queued": False, "predicted_at": 0, "replaced_at": 0}
+    images = [Address(address, f"key of {address}", True) for address in addresses]
+    return MirroredTask(columns | {"labelled_item": labelled_item}, images, before)
+
+
 def add_tasks(store, project_id, digests, text=""):
-    blank = {"domain": "", "wave": 0, "prediction_count": 0, **vars(Verdict())}
-    blank |= {"address_key": "", "quotable": True, "has_old_panel": False}
-    blank |= {"annotation_count": 0, "queued": False, "predicted_at": 0, "replaced_at": 0}
-    store.tasks.mirror(project_id, [{"id": task, "address": f"{task}.png", "text": text, **blank} for task in digests])
-    store.tasks.record_fetches(Fetch(task, digests[task.id]) for task in store.tasks.whole(list(digests)).values())
+    store.tasks.mirror(project_id, [mirrored(task, [f"{task}.png"], text) for task in digests])
+    store.images.record_fetches(
+        Fetch(image, digests[task]) for task, [image] in store.images.of_tasks(list(digests)).items()
+    )
 
 
 def test_wake_ups_merge_and_one_during_a_run_gives_one_more(store):
     tickets = [store.jobs.wake(1, Lane.SYNC, delay) for delay in (60, 0, 60)]
-    [job] = store.jobs.on_offer(list(Lane))
-    run = store.jobs.claim(job, "one")
-    assert run.requested == tickets[-1] == 3
+    assert len(store.jobs.due(list(Lane))) == 1
+    run = store.jobs.begin(1, Lane.SYNC)
+    assert (run.requested, tickets[-1], store.jobs.due(list(Lane))) == (3, 3, [])
     store.jobs.wake(1, Lane.SYNC)
-    assert (store.jobs.on_offer(list(Lane)), store.jobs.claim(job, "two")) == ([], None)
-    store.jobs.end(run)
-    assert store.jobs.claim(job, "two").requested == 4
+    store.jobs.end(run, True, None, 0)
+    [again] = store.jobs.due(list(Lane))
+    assert (again.running, again.finished, again.requested) == (False, 3, 4)
     with pytest.raises(NotConnected):
         store.jobs.wake(3, Lane.SYNC)
 
 
-def test_a_retired_workers_job_and_claims_go_to_others_and_its_late_word_is_ignored(store):
-    for name in ("one", "two"):
-        store.workers.enlist(name, [Lane.EMBED])
-    store.jobs.wake(1, Lane.EMBED)
-    lost = store.jobs.claim(*store.jobs.on_offer([Lane.EMBED]), "one")
-    assert store.workers.claim("one", 1, Lane.EMBED, ["5", "6"]) == {"5", "6"}
-    assert store.workers.claim("two", 1, Lane.EMBED, ["6", "7"]) == {"7"}
-
-    store.workers.retire("one")
-    assert (store.workers.beat("one"), store.workers.beat("two")) == (False, True)
-    assert store.workers.claim("two", 1, Lane.EMBED, ["5", "6"]) == {"5", "6"}
-    store.jobs.claim(*store.jobs.on_offer([Lane.EMBED]), "two")
-    store.jobs.end(lost, error="late")
-    job = store.jobs.find(1, Lane.EMBED)
-    assert (job.worker, job.error) == ("two", None)
+def test_a_message_starts_once_however_often_it_is_delivered(store):
+    ids = [store.messages.add(1, Lane.EMBED, [], {}).id for _ in range(20)]
+    with ThreadPoolExecutor(6) as threads:
+        started = list(threads.map(lambda one: store.messages.start(one) and one, ids * 6))
+    assert sorted(filter(None, started)) == sorted(ids)
 
 
-def test_concurrent_claims_never_overlap(store):
-    names, items = [f"worker {number}" for number in range(6)], [str(number) for number in range(200)]
+def test_a_message_that_has_been_given_up_writes_nothing_more(store):
+    def store_vector(digest):
+        with store.messages.noting(message.id, {"last": digest}):
+            store.embeddings.add("encoder", [digest], {"view": np.eye(1)})
 
-    def claim_all(name):
-        store.workers.enlist(name, [Lane.ASK])
-        mixed = random.Random(name).sample(items, len(items))
-        return [
-            item for at in range(0, 200, 10) for item in store.workers.claim(name, 1, Lane.ASK, mixed[at : at + 10])
-        ]
+    message = store.messages.add(1, Lane.EMBED, [], {})
+    store.messages.start(message.id)
+    store_vector(A)
+    assert store.messages.end(message.id, Stage.CRASHED)
+    with pytest.raises(Superseded):
+        store_vector(B)
+    assert not store.messages.end(message.id, Stage.DONE)
+    assert (store.embeddings.known("encoder", [A, B]), store.messages.find(message.id).outcome) == ({A}, {"last": A})
 
-    with ThreadPoolExecutor(len(names)) as threads:
-        assert sorted(item for held in threads.map(claim_all, names) for item in held) == sorted(items)
+
+def test_writes_in_one_block_happen_together_or_not_at_all(store):
+    with suppress(NotConnected), store.atomically():
+        store.ledger.book(1, 1, CAPS)
+        store.messages.add(3, Lane.ASK, [], {})
+    assert store.projects.get(1).lmm.spend == 0
 
 
 def test_concurrent_bookings_never_pass_the_cap(store):
     with ThreadPoolExecutor(8) as threads:
-        bookings = list(threads.map(lambda number: store.ledger.book(1, str(number), 0.25, CAPS), range(100)))
-    assert (bookings.count(Booking.MADE), store.projects.get(1).spend) == (20, 5)
+        bookings = list(threads.map(lambda _: store.ledger.book(1, 0.25, CAPS), range(100)))
+    assert (sum(bookings), store.projects.get(1).lmm.spend) == (20, 5)
 
 
-def test_the_cap_is_reached_only_once_no_living_worker_has_a_request_in_flight(store):
-    def book(worker, claim, most):
-        store.workers.claim(worker, 1, Lane.ASK, [claim])
-        return store.ledger.book(1, claim, most, CAPS), store.projects.get(1).lmm_cap_reached
-
-    for name in ("one", "two"):
-        store.workers.enlist(name, [Lane.ASK])
-    assert [book("one", "a", 3), book("two", "b", 3)] == [(Booking.MADE, None), (Booking.WAIT, None)]
-    store.answers.add(LmmAnswer(project_id=1, setup="s", item=A, shown={}, reason="", model="m", paid=True), 2)
-    store.workers.release("one", Lane.ASK)
-    assert [book("two", "b", 3), book("one", "c", 3)] == [(Booking.MADE, None), (Booking.WAIT, None)]
-    store.workers.retire("two")
-    assert (book("one", "c", 3), store.projects.get(1).spend) == ((Booking.CAP_REACHED, "caps"), 4)
-
-
-@pytest.mark.parametrize("most", [2, None])
-@pytest.mark.parametrize(("charged", "then"), [(False, Booking.MADE), (True, Booking.CAP_REACHED)])
-def test_a_failed_attempt_frees_its_room_unless_it_may_have_been_charged(store, most, charged, then):
-    store.workers.enlist("one", [Lane.ASK])
-    store.workers.claim("one", 1, Lane.ASK, ["a", "b", "c"])
-    assert [store.ledger.book(1, claim, most, CAPS) for claim in "abc"] == [Booking.MADE, Booking.MADE, Booking.WAIT]
-    for claim in "ab":
-        store.ledger.close(1, claim, most, charged)
-    assert store.ledger.book(1, "c", most, CAPS) == then
+@pytest.mark.parametrize(
+    ("most", "charged", "cost", "ledger"),
+    [
+        (2, False, None, (0, 0)),
+        (2, True, None, (2, 1)),
+        (2, True, 0.5, (0.5, 1)),
+        (2, True, 3, (3, 1)),
+        (None, False, None, (0, 0)),
+        (None, True, None, (0, 1)),
+    ],
+)
+def test_a_booking_is_settled_at_its_cost_or_stays_if_it_may_have_been_charged(store, most, charged, cost, ledger):
+    assert store.ledger.book(1, most, CAPS)
+    store.ledger.settle(1, most, charged, cost)
+    assert (store.projects.get(1).lmm.spend, store.projects.get(1).lmm.requests) == ledger
 
 
 def test_a_new_project_with_an_old_id_starts_afresh(store):
-    store.ledger.book(1, "a", 1, CAPS)
+    store.ledger.book(1, 1, CAPS)
     store.projects.record_setup(1, 1000, "{}")
-    assert store.projects.get(1).spend == 1
+    assert store.projects.get(1).lmm.spend == 1
     store.projects.record_setup(1, 2000, "{}")
-    assert store.projects.get(1).spend == 0
+    assert store.projects.get(1).lmm.spend == 0
+
+
+def test_a_pass_that_began_earlier_does_not_undo_keeping_the_labels(store):
+    store.tasks.mirror(1, [mirrored(1, ["a.png"], labelled_item=A)])
+    store.tasks.update(1, {1: {"labelled_item": None}})
+    store.tasks.mirror(1, [mirrored(1, ["a.png"], labelled_item=A, before=A)])
+    assert store.tasks.by_id(1)[1].labelled_item is None
+    store.tasks.mirror(1, [mirrored(1, ["b.png"], labelled_item=B)])
+    assert store.tasks.by_id(1)[1].labelled_item == B
+
+
+def test_a_task_with_several_images_is_one_item_once_all_are_embedded(store):
+    def embed(task_id, position, digest):
+        store.images.record_fetches([Fetch(*store.images.among([(task_id, position)]), digest)])
+        store.embeddings.add("encoder", [digest], {"view": np.eye(3)[[(A, B, C).index(digest)]]})
+
+    def waiting():
+        return [image.id for image in store.images.unembedded(Scope(1), "encoder", 10)]
+
+    store.tasks.mirror(1, [mirrored(1, ["left", "right"]), mirrored(2, ["other"])])
+    embed(1, 0, A)
+    embed(2, 0, C)
+    assert (waiting(), store.tasks.by_id(1)[1].item, store.images.count_embedded_tasks(1, "encoder")) == (
+        [(1, 1)],
+        None,
+        1,
+    )
+    embed(1, 1, B)
+    tasks = store.tasks.rows(Scope(1))
+    setup = SimpleNamespace(encoder_keys=["encoder"], config=SimpleNamespace(question_field=None))
+    assert [task.item for task in tasks] == [f"{A}+{B}", C]
+    assert pool_views(store, setup, tasks)["view"].tolist() == [[0.5, 0.5, 0], [0, 0, 1]]
+
+    store.tasks.mirror(1, [mirrored(1, ["left", "replaced"])])
+    assert waiting() == [(1, 1)]
+    store.tasks.mirror(1, [mirrored(1, ["left"])])
+    assert (waiting(), store.tasks.by_id(1)[1].item) == ([], A)
+
+
+def test_answers_are_read_once_each_until_some_are_deleted(store, monkeypatch):
+    def add(item, paid):
+        store.answers.add(LmmAnswer(project_id=1, setup="s", item=item, shown={}, reason="", model="m", paid=paid))
+
+    read = []
+    monkeypatch.setattr(
+        answers, "AnswerRow", type("Counted", (AnswerRow,), {"__init__": lambda row, *_: read.append(row.item)})
+    )
+    for item, paid in ((A, True), (B, False)):
+        add(item, paid)
+        store.answers.rows(1, "s")
+    assert read == [A, B]
+    # On SQLite the next answer gets the id of the one that is deleted.
+    store.answers.resume(1)
+    add(C, True)
+    assert [row.item for row in store.answers.rows(1, "s")] == [A, C]
 
 
 def test_embeddings_come_back_by_view_in_the_order_asked(store):

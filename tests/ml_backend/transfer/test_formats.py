@@ -15,7 +15,7 @@ from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.label_studio.downloads import Downloader
 from ml_backend.transfer.export_folders import write_class_folders
 from ml_backend.transfer.export_formats import WRITERS
-from ml_backend.transfer.export_rows import Row
+from ml_backend.transfer.export_rows import ExportRow
 from tests.support.drawings import drawing
 
 OWN_COLUMNS = [
@@ -32,7 +32,9 @@ OWN_COLUMNS = [
 
 
 def row(task_id, label="a", image="x.png", **data):
-    return Row(task_id, image, {"image": image, **data}, Source.MODEL, {"label": (label,)}, 0.75, True, "aicl/clip/0")
+    return ExportRow(
+        task_id, image, {"image": image, **data}, Source.MODEL, {"label": (label,)}, 0.75, True, "aicl/clip/0"
+    )
 
 
 def written(writer, rows, classes=("a", "b")):

@@ -9,8 +9,8 @@ from sklearn.preprocessing import normalize
 class PixelEncoder:
     side, batch_size = 8, 16
 
-    def __init__(self, spec):
-        self._name = spec.models[0]
+    def __init__(self, name):
+        self._name = name
 
     def __str__(self):
         return "pixels"
@@ -25,22 +25,16 @@ class PixelEncoder:
         return {self._name: colours, "coarse": coarse}
 
 
-class NoiseTextEncoder:
-    """So guesses from class names are as poor as they can be on specialist images."""
-
-    def embed(self, texts):
-        return normalize([np.random.default_rng(zlib.crc32(text.encode())).normal(size=4) for text in texts])
-
-
 class PixelModels:
-    """In place of `ml_backend.jobs.models.Models`."""
+    """In place of `ml_backend.work.models.Models`."""
 
     def __init__(self):
         self.loaded = []
 
     def encoder(self, spec):
         self.loaded.append(spec)
-        return PixelEncoder(spec)
+        return PixelEncoder(spec.models[0])
 
-    def text_encoder(self, _name):
-        return NoiseTextEncoder()
+    def embed_texts(self, _model, texts):
+        """Noise, so guesses from class names are as poor as they can be on specialist images."""
+        return normalize([np.random.default_rng(zlib.crc32(text.encode())).normal(size=4) for text in texts])

@@ -1,6 +1,7 @@
 """The real backend, store, jobs and CLI in one process, with an in-memory Label Studio and a clock that tests move."""
 
 import asyncio
+import json
 import os
 import sys
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
@@ -19,24 +20,25 @@ from aicl.errors import AiclError
 from ml_backend.cli.main import app
 from ml_backend.config.environment import Environment
 from ml_backend.config.lanes import Lane
-from ml_backend.coordinator.scheduler import Worker
-from ml_backend.project.states import Workshop
-from ml_backend.store.engine import open_engine
+from ml_backend.coordinator.coordinator import Coordinator
+from ml_backend.engine.decoder import Decoder
+from ml_backend.project.services import Services
+from ml_backend.store.database import open_database
 from ml_backend.store.formats import migrate
 from ml_backend.web.app import create_app
-from ml_backend.work.embed import EmbedJob
 from tests.support.memory.encoder import PixelModels
+from tests.support.memory.engine import InMemoryRunner
 from tests.support.memory.label_studio import InMemoryLabelStudio
 from tests.support.users import Aicl, User
 
-MOST_JOBS_IN_A_ROW, MOST_POLLS = 200, 30
+MOST_STEPS_IN_A_ROW, MOST_POLLS = 2000, 30
 cli = cache(lambda: typer.main.get_command(app))
 
 
 @cache
 def empty_store():
     with TemporaryDirectory() as folder:
-        migrate(engine := open_engine(file := Path(folder, "store")))
+        migrate(engine := open_database(file := Path(folder, "store")))
         engine.dispose()
         return file.read_bytes()
 
@@ -126,12 +128,13 @@ class InMemoryAicl(Aicl):
         if not (file := self.home / "aicl.sqlite3").exists():
             file.write_bytes(empty_store())
         with _variables(self.env):
-            self.services = Workshop(Environment.read(), "worker", self.world.clock)
+            self.services = Services(Environment.read(), self.world.clock, Decoder())
         self.store = self.services.store
         migrate(self.store.engine)
-        self._app = httpx.ASGITransport(create_app(self.services))
-        self._worker = Worker(self.services, list(Lane), {Lane.EMBED: EmbedJob(self.services, self.models)})
-        self._worker.enlist()
+        self.runner = InMemoryRunner(self.services, self.models)
+        self.coordinator = Coordinator(self.services, self.runner)
+        self.coordinator.take_over()
+        self._app = httpx.ASGITransport(create_app(self.services, self.coordinator.nearest))
         self.world.servers[self.url] = lambda request: asyncio.run(self._answer(request))
         self.world.backends.append(self)
         try:
@@ -147,16 +150,30 @@ class InMemoryAicl(Aicl):
 
     def work(self):
         """Run the jobs that are due, until none is."""
-        lanes = set(Lane) - self.stalled_lanes
         with _variables(self.env):
-            for _ in range(MOST_JOBS_IN_A_ROW):
-                if not (due := self.store.jobs.on_offer(lanes)):
+            for _ in range(MOST_STEPS_IN_A_ROW):
+                if not self._step():
                     return
-                self._worker.lead(Lane(due[0].lane), self.store.jobs.claim(due[0], self.services.worker))
         raise AssertionError("the jobs never come to rest")
 
+    def _step(self):
+        """A stalled heavy lane's messages are sent, but no worker takes them."""
+        scheduler, jobs, busy = self.coordinator.scheduler, self.store.jobs, False
+        due = jobs.due(set(Lane) - self.stalled_lanes)
+        for job in (job for job in due if job.lane in scheduler.handlers):
+            scheduler.run(jobs.begin(job.project_id, job.lane))
+        for lane, dispatcher in self.coordinator.dispatchers.items():
+            if dispatcher.busy or any(job.lane == lane for job in due) or lane in self.stalled_lanes:
+                busy |= dispatcher.step()
+                while lane not in self.stalled_lanes and self.runner.run_one(lane):
+                    busy = True
+        return busy or any(job.lane in scheduler.handlers for job in due)
+
     def wait(self, project):
-        return self.json("wait", project.id)
+        """The status once all is done, also if no image could be read."""
+        finished = self.run("wait", project.id, "--json")
+        assert finished.stdout, finished.stderr
+        return json.loads(finished.stdout)
 
     def run(self, *arguments):
         polls, output, errors = iter(range(MOST_POLLS)), TextIOWrapper(BytesIO(), "utf-8"), StringIO()

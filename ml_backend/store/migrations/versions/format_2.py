@@ -1,4 +1,9 @@
-"""What people were shown, what predictions were made for, evidence kept in the store, and approval of the LMM."""
+"""Splits projects by owner and images from tasks, and replaces workers' claims with messages.
+
+It also adds what people were shown, what predictions were made for, the panel's evidence and approval of the LMM.
+"""
+
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
@@ -7,10 +12,7 @@ revision, down_revision = "2", "1"
 
 INTEGER = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 # The value for existing rows; None where the column is nullable. The next sync reads every task again.
-TASK_COLUMNS: dict[str, tuple[sa.types.TypeEngine, str | None]] = {  # type: ignore[type-arg]
-    "refetch": (sa.Boolean(), "false"),
-    "address_key": (sa.Text(), "''"),
-    "quotable": (sa.Boolean(), "true"),
+TASK_COLUMNS: dict[str, tuple[Any, str | None]] = {
     "has_old_panel": (sa.Boolean(), "false"),
     "accepted": (sa.JSON(), None),
     "unasked": (sa.Boolean(), "false"),
@@ -30,44 +32,132 @@ TASK_COLUMNS: dict[str, tuple[sa.types.TypeEngine, str | None]] = {  # type: ign
 
 
 def upgrade() -> None:
-    op.add_column("projects", sa.Column("clock_offset", sa.Double(), nullable=False, server_default="0"))
-    op.add_column("projects", sa.Column("config_history", sa.JSON()))
-    op.add_column("projects", sa.Column("lmm_approval", sa.JSON()))
-    op.execute("UPDATE projects SET read_as = NULL, lmm_queue = NULL")
+    _split_projects()
     _approve_runs_under_way()
+    _split_tasks()
+    _replace_claims()
+    op.create_table(
+        "evidence",
+        _project_key(),
+        sa.Column("task_id", INTEGER, primary_key=True, autoincrement=False),
+        *_required(item=sa.Text, examples=sa.JSON, lmm_reason=sa.Text),
+        *_optional(lmm_labels=sa.JSON),
+    )
 
-    # On SQLite the table is made again, so that the address, which can be a whole image, stays the last column.
-    on_sqlite = op.get_bind().dialect.name == "sqlite"
-    with op.batch_alter_table("tasks", recreate="always" if on_sqlite else "never") as tasks:
-        for name, (kind, value) in TASK_COLUMNS.items():
-            column = sa.Column(name, kind, nullable=value is None, server_default=sa.text(value) if value else None)
-            tasks.add_column(column, insert_before="address" if on_sqlite else None)
+
+def _split_projects() -> None:
+    op.add_column("projects", sa.Column("clock_offset", sa.Double(), nullable=False, server_default="0"))
+    op.create_table(
+        "mirror_states",
+        _project_key(),
+        *_optional(config=sa.Text, config_history=sa.JSON, read_as=sa.Text, read_until=sa.Double),
+        *_required(instructions=sa.Text, last_arrival_at=sa.Double, looked_at=sa.Double, last_change_at=sa.Double),
+    )
+    _move("mirror_states", "config instructions read_until last_arrival_at looked_at last_change_at")
+    op.create_table(
+        "queue_states",
+        _project_key(),
+        *_required(order_set=sa.Boolean, preannotating=sa.Boolean),
+        *_optional(earlier_order=sa.JSON, ranked_tab=INTEGER, plan=sa.JSON, sweep=sa.JSON, pending_import=sa.JSON),
+    )
+    _move("queue_states", "order_set preannotating earlier_order ranked_tab plan sweep pending_import")
+    op.create_table(
+        "lmm_states",
+        _project_key(),
+        *_optional(approval=sa.JSON, pause=sa.Text, resume_at=sa.Double, cap_reached=sa.Text),
+        *_required(spend=sa.Double, requests=INTEGER),
+        sa.Column("answers_deleted_at", INTEGER, nullable=False, server_default="0"),
+    )
+    _move("lmm_states", "spend requests", pause="lmm_pause", resume_at="lmm_resume_at", cap_reached="lmm_cap_reached")
+    op.create_table("reports", _project_key(), *_optional(status=sa.JSON), *_required(settled=INTEGER))
+    _move("reports", "settled", status="report")
+    for name in ("read_as", "lmm_queue"):
+        op.drop_column("projects", name)
+
+
+def _move(table: str, same_names: str, **renamed: str) -> None:
+    """Columns of `projects`, by their new names."""
+    columns = {name: name for name in same_names.split()} | renamed
+    op.execute(
+        f"INSERT INTO {table} (project_id, {', '.join(columns)}) SELECT id, {', '.join(columns.values())} FROM projects"
+    )
+    for name in columns.values():
+        op.drop_column("projects", name)
+
+
+def _approve_runs_under_way() -> None:
+    """A project goes on with the LMM that it had, and with the prompt that was last answered."""
+    reports = sa.table("reports", sa.column("project_id"), sa.column("status", sa.JSON))
+    states = sa.table("lmm_states", sa.column("project_id"), sa.column("approval", sa.JSON))
+    latest = sa.text("SELECT setup FROM lmm_answers WHERE project_id = :project ORDER BY id DESC LIMIT 1")
+    connection = op.get_bind()
+    for project_id, status in connection.execute(reports.select()).all():
+        if lmm := (status or {}).get("lmm"):
+            prompt = connection.scalar(latest, {"project": project_id})
+            approval = {"model": lmm["model"], "prompt": prompt, "early": prompt is not None}
+            connection.execute(states.update().where(states.c.project_id == project_id).values(approval=approval))
+
+
+def _split_tasks() -> None:
+    op.create_table(
+        "task_images",
+        sa.Column("task_id", INTEGER, sa.ForeignKey("tasks.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("position", INTEGER, primary_key=True, autoincrement=False),
+        *_optional(digest=sa.Text, error=sa.Text),
+        *_required(showable=sa.Boolean, retries_left=INTEGER, crashes=INTEGER, refetch=sa.Boolean),
+        *_required(address_key=sa.Text, quotable=sa.Boolean, address=sa.Text),
+    )
+    moved = "address, digest, error, showable, retries_left"
+    op.execute(
+        f"INSERT INTO task_images (task_id, position, crashes, refetch, address_key, quotable, {moved}) "
+        f"SELECT id, 0, 0, false, '', true, {moved} FROM tasks"
+    )
+    op.create_index("images_by_digest", "task_images", ["digest"])
+    op.create_index("images_by_address", "task_images", ["address_key"])
+    op.drop_index("tasks_by_image", "tasks")
+    for name in moved.split(", "):
+        op.drop_column("tasks", name)
+
+    for name, (kind, value) in TASK_COLUMNS.items():
+        default = sa.text(value) if value else None
+        op.add_column("tasks", sa.Column(name, kind, nullable=value is None, server_default=default))
     op.execute(
         "UPDATE tasks SET has_old_panel = has_evidence, queued = prediction_id IS NOT NULL, "
         "agreement = CASE WHEN disputed THEN 0.5 ELSE 1 END"
     )
     for name in ("has_evidence", "evidence_basis", "disputed"):
         op.drop_column("tasks", name)
-    op.create_index("tasks_by_address", "tasks", ["address_key"])
 
+
+def _replace_claims() -> None:
+    op.drop_table("claims")
+    op.drop_table("workers")
+    op.add_column("jobs", sa.Column("running", sa.Boolean(), nullable=False, server_default=sa.text("false")))
+    op.execute("UPDATE jobs SET running = worker IS NOT NULL")
+    op.drop_column("jobs", "worker")
     op.create_table(
-        "evidence",
-        sa.Column("project_id", INTEGER, sa.ForeignKey("projects.id", ondelete="CASCADE"), primary_key=True),
-        sa.Column("task_id", INTEGER, primary_key=True, autoincrement=False),
-        sa.Column("item", sa.Text(), nullable=False),
-        sa.Column("examples", sa.JSON(), nullable=False),
-        sa.Column("lmm_labels", sa.JSON()),
-        sa.Column("lmm_reason", sa.Text(), nullable=False),
+        "messages",
+        sa.Column("id", sa.Text(), primary_key=True),
+        sa.Column("project_id", INTEGER, sa.ForeignKey("projects.id", ondelete="CASCADE"), nullable=False),
+        *_required(lane=sa.Text, stage=sa.Text, sent_at=sa.Double, subjects=sa.JSON),
+        *_optional(booked=sa.Double, outcome=sa.JSON, error=sa.Text),
+        *_required(body=sa.JSON),
+    )
+    op.create_table(
+        "staffing",
+        sa.Column("lane", sa.Text(), primary_key=True),
+        *_required(workers=INTEGER),
+        *_optional(problem=sa.Text),
     )
 
 
-def _approve_runs_under_way() -> None:
-    """A project goes on with the LMM that it had, and with the prompt that was last answered."""
-    projects = sa.table("projects", sa.column("id"), sa.column("report", sa.JSON), sa.column("lmm_approval", sa.JSON))
-    latest = sa.text("SELECT setup FROM lmm_answers WHERE project_id = :project ORDER BY id DESC LIMIT 1")
-    connection = op.get_bind()
-    for project_id, report in connection.execute(sa.select(projects.c.id, projects.c.report)).all():
-        if lmm := (report or {}).get("lmm"):
-            prompt = connection.scalar(latest, {"project": project_id})
-            approval = {"model": lmm["model"], "prompt": prompt, "early": prompt is not None}
-            connection.execute(projects.update().where(projects.c.id == project_id).values(lmm_approval=approval))
+def _project_key() -> sa.Column[int]:
+    return sa.Column("project_id", INTEGER, sa.ForeignKey("projects.id", ondelete="CASCADE"), primary_key=True)
+
+
+def _required(**kinds: Any) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind, nullable=False) for name, kind in kinds.items()]
+
+
+def _optional(**kinds: Any) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind) for name, kind in kinds.items()]

@@ -5,20 +5,20 @@ from typing import Any
 
 from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy.engine import ExceptionContext
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DatabaseError, OperationalError
 
 from aicl.errors import AiclError
 
 SQLITE_SETTINGS = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON"
-# A machine that dies in a transaction must not hold its locks for long.
-POSTGRES_SETTINGS = "-c idle_in_transaction_session_timeout=60s"
+# A machine that dies or freezes in a transaction must not hold its locks for long.
+POSTGRES_SETTINGS = "-c idle_in_transaction_session_timeout=20s"
 
 
 class StoreUnavailable(AiclError):
     """The disk is full, or the database is down. It may pass."""
 
 
-def open_engine(location: Path | str) -> Engine:
+def open_database(location: Path | str) -> Engine:
     if isinstance(location, Path):
         url = URL.create("sqlite", database=str(location))
         engine = create_engine(url, connect_args={"timeout": 60}, max_overflow=-1, hide_parameters=True)
@@ -36,8 +36,11 @@ def open_engine(location: Path | str) -> Engine:
 
 def copy_sqlite(store: Path, target: Path) -> None:
     """A consistent copy, also while the store is in use. `target` must be empty."""
-    with open_engine(store).connect() as connection:
-        connection.exec_driver_sql("VACUUM INTO ?", (str(target),))
+    try:
+        with open_database(store).connect() as connection:
+            connection.exec_driver_sql("VACUUM INTO ?", (str(target),))
+    except DatabaseError as error:
+        raise AiclError(f"{store} is not an SQLite store ({error.orig}).") from None
 
 
 def _configure_sqlite(connection: Any, _record: object) -> None:

@@ -1,27 +1,41 @@
-"""A task as the jobs see it."""
+"""Tasks and LMM answers as plain values, which are quicker to read in bulk than the ORM's objects."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from aicl.questions import Label
 from ml_backend.fingerprint import fingerprint
 
 NO_LABELS: dict[str, Label] = {}
+# Between the digests, or the address keys, of a task's images.
+JOINER = "+"
+
+
+class Scope(NamedTuple):
+    """A project's own tasks, and the examples that it borrows."""
+
+    project_id: int
+    lenders: Sequence[int] = ()
+
+
+class AnswerRow(NamedTuple):
+    id: int
+    item: str
+    shown: dict[str, str]
+    labels: dict[str, Label]
+    confidence: float | None
+    reason: str
+    failure: str | None
 
 
 class TaskRow(NamedTuple):
-    """The columns of `Task` but its address, which can be a whole inline image."""
+    """The columns of `Task`, and then what its images come to together."""
 
     id: int
     project_id: int
     text: str = ""
     domain: str = ""
     wave: int = 0
-    digest: str | None = None
-    showable: bool = True
-    error: str | None = None
-    refetch: bool = False
-    address_key: str = ""
-    quotable: bool = True
     has_old_panel: bool = False
     labels: dict[str, Label] = NO_LABELS
     accepted: dict[str, Label] = NO_LABELS
@@ -48,11 +62,33 @@ class TaskRow(NamedTuple):
     predicted_basis: str | None = None
     predicted_by: str | None = None
     uncapped_score: float | None = None
+    content: str | None = None
+    """Its images' digests in order; None until all have been fetched."""
+    showable: bool = True
+    error: str | None = None
+    refetch: bool = False
+    address_key: str = ""
+    quotable: bool = True
+
+    @property
+    def digests(self) -> list[str]:
+        return self.content.split(JOINER) if self.content else []
+
+    def with_images_of(self, later: "TaskRow") -> "TaskRow":
+        """Joins two readings of one task, each with some of its images."""
+        return self._replace(
+            content=self.content and later.content and f"{self.content}{JOINER}{later.content}",
+            showable=self.showable and later.showable,
+            error=self.error or later.error,
+            refetch=self.refetch or later.refetch,
+            address_key=f"{self.address_key}{JOINER}{later.address_key}",
+            quotable=self.quotable and later.quotable,
+        )
 
     @property
     def item(self) -> str | None:
-        """Names what is asked about, once the image has been read. Copies of a task share it."""
-        return None if self.error else item_name(self.digest, self.text)
+        """Names what is classified: its images and its question. Copies of a task share it, and one row of the pool."""
+        return None if self.error else item_name(self.content, self.text)
 
     @property
     def servable(self) -> bool:
@@ -68,7 +104,7 @@ class TaskRow(NamedTuple):
     def image_changed(self) -> bool:
         """Whether its annotations were made for another image or question than it has now."""
         return (
-            self.closed and self.labelled_item is not None and self.labelled_item != item_name(self.digest, self.text)
+            self.closed and self.labelled_item is not None and self.labelled_item != item_name(self.content, self.text)
         )
 
     @property
@@ -87,8 +123,8 @@ class TaskRow(NamedTuple):
         return self.uncapped_score or self.score or 0
 
 
-def item_name(digest: str | None, text: str) -> str | None:
-    return f"{digest}:{fingerprint(text)}" if digest and text else digest
+def item_name(content: str | None, text: str) -> str | None:
+    return f"{content}:{fingerprint(text)}" if content and text else content
 
 
 def viewable(tasks: list[TaskRow]) -> list[TaskRow]:

@@ -1,0 +1,53 @@
+"""What the tasks that are not for experts should hold: pre-annotations, blank spares, or nothing."""
+
+from typing import NamedTuple
+
+from aicl.voting.predictions import Predictions
+from ml_backend.fingerprint import fingerprint
+from ml_backend.planning.lmm_planner import LmmPlanner
+from ml_backend.planning.picks import PickDecision, not_for_experts, picks_nearly_done, room_for_blanks, spares_for
+from ml_backend.planning.queue import Forecast, Write, choose_spares, other_writes
+from ml_backend.planning.state import State
+from ml_backend.planning.sweep import Sweep
+from ml_backend.store.rows import TaskRow
+
+
+class PreannotationDecision(NamedTuple):
+    urgent: list[Write]
+    swept: list[Write]
+    """In the order of the sweep."""
+    sweep: Sweep | None
+
+
+def decide_preannotations(
+    state: State, tasks: list[TaskRow], picks: PickDecision, lmm: LmmPlanner | None
+) -> PreannotationDecision:
+    """`tasks` are the project's, after the writes that `picks` asked for."""
+    others = not_for_experts(state, tasks, picks.tasks)
+    filling = picks.preannotate_all or picks_nearly_done(state)
+    wanted = filling or any(task.predicted and not task.finished for task in others)
+    predictions = (lmm.fusion.predictions() if lmm else state.vote.predictions) if wanted and state.snapshot else None
+    forecast, viewable = _forecast(state, predictions), [task for task in others if task.id not in state.unviewable]
+    count = spares_for(state) if filling and predictions else room_for_blanks(state, picks.tasks)
+    spares = choose_spares(viewable, forecast.row_of, count)
+    if not predictions:
+        return PreannotationDecision(other_writes(others, forecast, (), spares), [], None)
+
+    to_fill = state.row_of if picks.preannotate_all else spares if filling else ()
+    sweep = Sweep.due(state, lmm.batch.setup if lmm else None)
+    answered = (task.id for row in (lmm.answers if lmm else ()) for task in state.open_tasks.get(row, ()))
+    stale = (task.id for task in others if forecast.is_stale(task))
+    now, later = sweep.divide(others, {*answered, *stale, *state.like_unusable_labels})
+    swept = (write for write in other_writes(later, forecast, to_fill, spares) if write.changes_label_studio)
+    urgent = other_writes(now, forecast, to_fill, spares)
+    return PreannotationDecision(urgent, sorted(swept, key=lambda write: write.task.id), sweep)
+
+
+def _forecast(state: State, predictions: Predictions | None) -> Forecast:
+    audits, row_of = state.audits, state.row_of
+    model_version = state.snapshot.model_version if state.snapshot else state.setup.model_version
+    asked = [(question.name, question.classes) for question in (predictions.options if predictions else ())]
+    basis = fingerprint(asked, model_version, audits.stage, audits.lowest_certified)
+    if withheld := state.like_unusable_labels:
+        row_of = {task_id: row for task_id, row in row_of.items() if task_id not in withheld}
+    return Forecast(row_of, predictions, basis, model_version, audits.frozen, audits.lowest_certified, state.embedding)

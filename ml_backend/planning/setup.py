@@ -1,0 +1,40 @@
+from dataclasses import dataclass
+
+from aicl.encoders.presets import EncoderSpec
+from ml_backend.config.project_settings import ProjectSettings
+from ml_backend.label_studio.config import LabellingConfig
+from ml_backend.label_studio.names import MODEL_VERSION
+from ml_backend.store.rows import Scope
+from ml_backend.store.schema import EncoderVersion, Project
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A project as it is configured now."""
+
+    project: Project
+    settings: ProjectSettings
+    config: LabellingConfig
+    encoder_name: str
+    encoder: EncoderSpec
+    version: EncoderVersion | None
+    lenders: list[int]
+    """Those named in `borrow_from` that are connected, in the same Label Studio."""
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.project.id, self.lenders)
+
+    @property
+    def encoder_keys(self) -> list[str]:
+        """The encoders that each image is embedded with."""
+        return [self.encoder.key, *([self.version.key] if self.version else [])]
+
+    @property
+    def model_version(self) -> str:
+        """As exports give it."""
+        return f"{MODEL_VERSION}/{self.encoder_name}/{self.version.number if self.version else 0}"
+
+    @property
+    def text_key(self) -> str:
+        return f"{self.encoder.text_key} of project {self.project.id}"

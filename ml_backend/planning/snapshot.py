@@ -1,0 +1,44 @@
+"""A project's embeddings in memory."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from aicl.pool import Pool
+from aicl.questions import Floats, Labels, Question
+from aicl.vote import Vote
+from aicl.voting.zero_shot import class_captions, zero_shot
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    encoders: list[str]
+    model_version: str
+    rows: dict[str, int]
+    """The pool's row for each item."""
+    pool: Pool
+    trained_on: frozenset[int]
+    captionable: Floats | None
+    """The image vectors that can be compared with text, if the encoder has any."""
+    _last_vote: list[Vote] = field(default_factory=list)
+
+    def vote(
+        self,
+        questions: tuple[Question, ...],
+        examples: Mapping[int, Labels],
+        guessed: tuple[Question, ...],
+        captions: Mapping[str, Floats],
+    ) -> Vote:
+        """The `guessed` questions start from their class names. The last vote is reused if it still holds."""
+        last = self._last_vote[0] if self._last_vote else None
+        if last and (last.questions, last.examples, tuple(last.zero_shot)) == (questions, examples, guessed):
+            return last
+        known = last.zero_shot if last else {}
+        guesses = {q: known[q] if q in known else self._guess(q, captions) for q in guessed}
+        self._last_vote[:] = [vote := Vote(self.pool, questions, examples, self.trained_on, guesses)]
+        return vote
+
+    def _guess(self, question: Question, captions: Mapping[str, Floats]) -> Floats:
+        assert self.captionable is not None
+        return zero_shot(question, self.captionable, np.stack([captions[text] for text in class_captions(question)]))
