@@ -16,12 +16,15 @@ from scipy.stats import hypergeom
 from aicl.errors import AiclError
 from aicl.questions import Flags, Floats, Ints
 
+# An audit tries several sets of candidates. Each gets this share of its risk of a false certificate.
 RISK_SHARES = (0.5, 0.1, 0.1, 0.1, 0.2)
+# The share of a project's whole risk that its first audit takes. Later ones share the rest.
 FIRST_AUDIT_SHARE = 0.8
 # The audit size, against the fewest labels that could show the bound at all.
 USUAL_SIZE_FACTOR = 2.4
 # The sample reaches as far down as the scores promise this share of the allowed error.
 PROMISED_SHARE = 0.9
+# Simulated audits from which the chance of passing is estimated.
 REHEARSALS = 200
 
 

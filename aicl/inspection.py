@@ -13,9 +13,21 @@ from aicl.pool import MAX_COMPARED, NEAR_COPY_SIMILARITY, Pool, row_chunks
 from aicl.questions import Floats, Ints, Label, Question
 from aicl.vote import MAX_HELD_OUT, Ballot, Vote
 
-MAP_LANDMARKS, MAP_NEIGHBOURS, MAP_SHARPNESS = 1200, 4, 25
-ROWS_PER_BUCKET, LARGEST_BUCKET = 500, 2000
-CURVE_SHARES, CURVE_ROWS = (0.125, 0.25, 0.5, 1), 2000
+# Images that are laid out on the map first. The others are placed among them.
+MAP_LANDMARKS = 1200
+# Each other image is placed by this many nearest landmarks.
+MAP_NEIGHBOURS = 4
+# How strongly the nearest of those outweighs the rest.
+MAP_SHARPNESS = 25
+# Near-copies are looked for within groups of similar images, of about this size.
+ROWS_PER_BUCKET = 500
+# A pool of up to this size is searched as one group.
+LARGEST_BUCKET = 2000
+# The shares of the labels at which the learning curve has a point.
+CURVE_SHARES = (0.125, 0.25, 0.5, 1)
+# Images on which each point is estimated.
+CURVE_ROWS = 2000
+# Examples that are checked for a wrong label.
 MOST_EXAMINED = 1000
 
 

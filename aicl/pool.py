@@ -10,13 +10,22 @@ from sklearn.utils.extmath import randomized_svd
 
 from aicl.questions import Floats, Ints
 
-TEXT_VIEW, RETRAINED_VIEW = "text", "retrained"
+# The name of the view that holds a task's question.
+TEXT_VIEW = "text"
+# The name of the view that a retrained encoder gives.
+RETRAINED_VIEW = "retrained"
 # Their share of the weight before any label is known, against 1 for all the image encoders' views together.
 # A view retrained on few labels does the vote more harm than good, so it has to earn nearly all of its weight.
 PRIOR_SHARES = {TEXT_VIEW: 1.0, RETRAINED_VIEW: 0.01}
+# Principal components kept of each view.
 VIEW_WIDTH = 32
+# Rows from which those are found.
 FITTED_ROWS = 3000
-CHUNK_ROWS, MAX_COMPARED = 4096, 2000
+# Rows that are worked on at a time, which bounds the memory.
+CHUNK_ROWS = 4096
+# A row's nearest neighbour is looked for among a sample of this many.
+MAX_COMPARED = 2000
+# Images that are more similar than this count as copies of each other.
 NEAR_COPY_SIMILARITY = 0.97
 
 

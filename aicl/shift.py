@@ -11,7 +11,13 @@ from aicl.vote import Vote
 
 # Without a shift, about this share of later images would be further from the examples than the threshold.
 USUAL_SHARE = 0.05
-SHIFTED_SHARE, FEWEST_SHIFTED, FEWEST_EARLIER = 0.2, 10, 20
+# The data has shifted if at least this share of them are.
+SHIFTED_SHARE = 0.2
+# And at least this many.
+FEWEST_SHIFTED = 10
+# Earlier unlabelled images that are needed to set the threshold.
+FEWEST_EARLIER = 20
+# A shift is looked for at the start of each of this many latest imports.
 LATEST_WAVES = 3
 
 

@@ -13,10 +13,16 @@ from aicl.voting.calibration import Calibration, shrink_out_of_distribution
 from aicl.voting.predictions import Predictions
 from aicl.voting.regression import Regression
 
+# Examples on which the scores are calibrated, each without its own label.
 MAX_HELD_OUT = 250
 # Zero-shot probabilities are modest on purpose. Here the labels decide how far to trust them.
 GUESS_SHARPENING = 2.5
-FEWEST_FOLDS, MOST_FOLDS, EXAMPLES_OVER_ALL_FOLDS = 3, 10, 1000
+# They are split into at least this many folds.
+FEWEST_FOLDS = 3
+# And at most this many.
+MOST_FOLDS = 10
+# Within those bounds, the number of folds is this divided by the number of examples.
+EXAMPLES_OVER_ALL_FOLDS = 1000
 
 
 class Ballot:

@@ -18,6 +18,7 @@ from aicl.lmm.replies import Answer
 from aicl.lmm.retries import Retrier
 
 STORED_ANSWER = TypeAdapter(Answer)
+# How often a request that waits for room under the cap looks again.
 WAIT_SECONDS = 0.05
 
 

@@ -13,7 +13,10 @@ from aicl.errors import AiclError
 from aicl.inspection import label_doubts
 from aicl.voting.calibration import accuracy_interval
 
-WRONG_LABELS, TOP_SUSPECTS = 0.1, 0.15
+# The share of a careless simulated expert's labels that are wrong.
+WRONG_LABELS = 0.1
+# The share of the labels, most doubtful first, in which those are looked for.
+TOP_SUSPECTS = 0.15
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from aicl.bench.subject import Subject
 from aicl.questions import Flags, Floats, Label
 
 Figures = dict[str, float]
+# Equal ranges of the score, within which it is compared with the accuracy.
 SCORE_BINS = 10
 
 

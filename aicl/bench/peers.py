@@ -11,7 +11,10 @@ from sklearn.linear_model import LogisticRegression
 from aicl.bench.metrics import Outcome
 from aicl.questions import Floats, Labels, Question
 
-ROUNDS, FIRST_ROUND = 10, 0.4
+# A later round of a peer's picks takes the budget divided by this.
+ROUNDS = 10
+# The share of the budget that its first round takes.
+FIRST_ROUND = 0.4
 STRATEGIES = {"TypiClust": TypiClust, "ProbCover": ProbCover, "MaxHerding": MaxHerding, "DropQuery": DropQuery}
 
 

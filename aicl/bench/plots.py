@@ -17,7 +17,14 @@ from aicl.cci.training import RECIPES
 from aicl.pool import RETRAINED_VIEW
 from aicl.strategies import Depth
 
-MOST_LINES, MOST_POINTS, COLUMNS, PANEL_INCHES = 10, 2000, 4, 3.6
+# Methods in one chart.
+MOST_LINES = 10
+# Images in one scatter plot.
+MOST_POINTS = 2000
+# Charts side by side.
+COLUMNS = 4
+# The width and height of each.
+PANEL_INCHES = 3.6
 
 
 def draw_all(folder: Path, summaries: Sequence[Summary], trials: dict[str, list[Trial]]) -> list[Path]:

@@ -15,7 +15,10 @@ from aicl.errors import AiclError
 from aicl.pool import RETRAINED_VIEW
 from aicl.questions import Floats
 
-HEAD_WIDTH, HEAD_HIDDEN = 64, 512
+# The width of a head's output.
+HEAD_WIDTH = 64
+# The width of its hidden layer.
+HEAD_HIDDEN = 512
 # A small share, so that what the head learns soon outweighs the domain that its input gives away.
 RESIDUAL_SHARE = 0.1
 

@@ -12,8 +12,14 @@ from aicl.pool import NEAR_COPY_SIMILARITY, Pool
 from aicl.questions import Labels, Question
 from aicl.vote import Vote
 
+# The share of the examples that is kept out of training, to judge the result on.
 HELD_OUT_SHARE = 0.3
-FEWEST_TRAINED, FEWEST_HELD_OUT, MOST_HELD_OUT = 10, 5, 250
+# Training is refused with fewer examples to train on.
+FEWEST_TRAINED = 10
+# And with fewer to judge on.
+FEWEST_HELD_OUT = 5
+# No more examples than this are judged on.
+MOST_HELD_OUT = 250
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from aicl.errors import AiclError
 
 # Transformers trained at a larger size, such as DINOv2 at 518 px, are run at this one.
 MAX_TIMM_SIDE = 224
+# The spread of the weights that favour the picture's centre, as a share of half its side.
 CENTRE_WIDTH = 0.35
 # Texture shows in the early blocks and meaning in the late ones. Keys are quarters of the depth.
 SUMMARIES = {1: ("spread",), 2: ("mean", "spread"), 3: ("class", "mean", "spread"), 4: ("centre",)}

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+# Attention is computed for this many images at a time.
 IMAGES_PER_ATTENTION = 4
 
 

@@ -18,7 +18,12 @@ from aicl.encoders.cpu_kernels import CpuKernels
 from aicl.encoders.devices import choose_device, fast_dtype, mixed_precision
 from aicl.questions import Floats
 
-IMAGES_PER_PASS, MOST_STREAMS, GPU_BATCH = 16, 8, 128
+# Images that go through a model together on a CPU.
+IMAGES_PER_PASS = 16
+# Such passes that run side by side, at most.
+MOST_STREAMS = 8
+# Images that go through a model together on a GPU.
+GPU_BATCH = 128
 
 Prepared = dict[int, Tensor]
 """One image's pixels at each size that an encoder's models need."""

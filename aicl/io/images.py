@@ -24,7 +24,7 @@ SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", "
 HEADROOM = 2
 
 # glibc keeps freed blocks of up to 32 MB for the thread that used them, and gives larger ones back at once.
-Image.core.set_block_size(64 * 2**20)
+Image.core.set_block_size(64 * 2**20)  # type: ignore[attr-defined]
 _LARGE_TURN = threading.Lock()
 _SMALL_TURNS = threading.Semaphore(SMALL_AT_ONCE)
 

@@ -10,7 +10,12 @@ from aicl.errors import AiclError
 IMAGE_COLUMN = ("image", "file", "filename", "file name", "path")
 LABEL_COLUMN = ("label", "labels", "class")
 DOMAIN_FIELDS = ("domain", "hospital", "scanner", "site")
-SEPARATORS, LABEL_SEPARATOR, MOST_TITLE_LINES = ",;\t", "|", 20
+# The characters that may stand between a table's cells.
+SEPARATORS = ",;\t"
+# The one between several classes in a cell.
+LABEL_SEPARATOR = "|"
+# The header is looked for within this many first lines.
+MOST_TITLE_LINES = 20
 # An address can be a whole inline image.
 MAX_CELL_LENGTH = 50 * 2**20
 IMAGE_FILE = re.compile(r"\.(jpe?g|png|webp|gif|bmp|tiff?|dcm)\s*\Z", re.IGNORECASE)

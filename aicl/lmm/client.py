@@ -15,7 +15,9 @@ from aicl.lmm.models import MAX_OUTPUT_TOKENS, ModelName
 from aicl.lmm.prompts import Brief
 from aicl.lmm.replies import Answer, Failure, read_reply
 
+# A provider that asks us to wait for more seconds than this has run out of quota.
 LONGEST_RETRY_DELAY = 300
+# Seconds after which a spent quota is tried again, unless the provider says.
 QUOTA_RETRY_DELAY = 3600
 SDK_PREFIXES = ("GOOGLE_", "GEMINI_", "ANTHROPIC_", "OPENAI_")
 # A local server needs none, but the SDK wants one.

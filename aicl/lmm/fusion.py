@@ -17,8 +17,17 @@ from aicl.vote import Ballot, Vote
 from aicl.voting.calibration import wilson_interval
 from aicl.voting.predictions import Predictions
 
-PRIOR_USEFUL, LEAST_USEFUL = 0.6, 0.35
-USUAL_WEIGHT, WEIGHT_SPREAD, TRUST_SPREAD = 2.5, 0.6, 0.3
+# The probability, before any check, that the LMM adds something to the vote.
+PRIOR_USEFUL = 0.6
+# Its answers are ignored once that probability is below this.
+LEAST_USEFUL = 0.35
+# The prior's centre for the logits that an answer adds to its class.
+USUAL_WEIGHT = 2.5
+# The prior's standard deviation for the logarithm of that weight.
+WEIGHT_SPREAD = 0.6
+# And for the logarithm of the factor on the vote's logits.
+TRUST_SPREAD = 0.3
+# An answer that states this confidence, or none, gets exactly that weight.
 USUAL_CONFIDENCE = 0.85
 
 _WEIGHTS = np.geomspace(0.7, 8, 16)

@@ -11,11 +11,18 @@ from aicl.lmm.keys import KEY_VARIABLES
 
 DEFAULT_GEMINI = "gemini-3.5-flash-lite"
 
+# A reply is cut off after this many.
 MAX_OUTPUT_TOKENS = 2048
+# What an image is booked at against the spend cap.
 MOST_TOKENS_PER_IMAGE = 2000
+# The length of a reply, for estimates.
 USUAL_OUTPUT_TOKENS = 80
-# Gemini's "low" and "medium" resolutions. Others charge by area, up to about this for our largest image.
-GEMINI_EXAMPLE_TOKENS, GEMINI_QUERY_TOKENS, USUAL_IMAGE_TOKENS = 280, 560, 790
+# An image at Gemini's "low" resolution.
+GEMINI_EXAMPLE_TOKENS = 280
+# One at its "medium" resolution.
+GEMINI_QUERY_TOKENS = 560
+# Other providers charge by area, up to about this for our largest image.
+USUAL_IMAGE_TOKENS = 790
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from aicl.strategies import Prompting
 
 Picture = TypeVar("Picture")
 
+# The longest side of an image in a prompt, in pixels.
 IMAGE_SIDE = 768
 
 

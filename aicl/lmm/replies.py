@@ -9,6 +9,7 @@ from typing import Any
 from aicl.lmm.prompts import Brief
 from aicl.questions import NONE_OF_THESE, Label, Question
 
+# An answer's reasoning is cut to this many characters.
 MAX_REASON_LENGTH = 600
 WRAPPING = " \t\r\n[]\"'`*.“”"
 TEXT_FIELD = re.compile(

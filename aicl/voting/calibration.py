@@ -9,14 +9,32 @@ from scipy.stats import norm, t
 
 from aicl.questions import Floats
 
-# The prior on the logarithm of the factor that turns outputs into logits: Student's t, so that data can overrule it.
-# It is centred higher the more rivals an option has to outweigh.
-BINARY_SHARPNESS, RIVALS_SHARPNESS, SHARPNESS_SPREAD, DEGREES_OF_FREEDOM = 2.8, 2.8, 0.4, 3
+# The centre of the prior on the factor that turns outputs into logits, for two options.
+BINARY_SHARPNESS = 2.8
+# It rises by this times the logarithm of the number of other options.
+RIVALS_SHARPNESS = 2.8
+# The prior's scale, for the logarithm of the factor.
+SHARPNESS_SPREAD = 0.4
+# The prior is Student's t, whose heavy tails let the data overrule it.
+DEGREES_OF_FREEDOM = 3
 # Picks seek out unusual images, so an unseen class is rarer in the pool than Good-Turing would make it.
 UNSEEN_DISCOUNT = 0.5
-# Later picks sit where the classes meet, and holding one out leaves a hole there, so the fitted factor comes out low.
-PICK_ALLOWANCE, ALLOWANCE_FROM, ALLOWANCE_FULL = 1.1, 20, 70
-LONELY_SHARE, LEAST_REACH, DOUBT_FROM, DOUBT_FULL, MOST_DOUBT = 0.1, 0.05, 1.0, 0.5, 0.5
+# The factor is raised by this. It is fitted too low, as a held-out pick leaves a gap where classes meet.
+PICK_ALLOWANCE = 1.1
+# That starts at this many examples.
+ALLOWANCE_FROM = 20
+# And is in full from this many.
+ALLOWANCE_FULL = 70
+# The reach of the examples is this quantile of their similarities to the nearest other example.
+LONELY_SHARE = 0.1
+# It is never taken to be less than this.
+LEAST_REACH = 0.05
+# A row's probabilities start to shrink when its nearest example is less similar than this times the reach.
+DOUBT_FROM = 1.0
+# They shrink in full from this multiple down.
+DOUBT_FULL = 0.5
+# The share of the probability that is then spread evenly.
+MOST_DOUBT = 0.5
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,22 @@ from scipy.optimize import minimize
 from aicl.pool import RETRAINED_VIEW, Pool
 from aicl.questions import Flags, Floats, Ints
 
-# The prior: how fast the kernel falls with distance, the variance of the class frequencies, and label noise.
-DECAY, OFFSET, NOISE = 0.5, 0.3, 0.1
-WEIGHT_PRECISION, NOISE_PRECISION, LONGEST_STEP = 1.0, 2.0, 4
-MAX_EXPLAINED, MAX_GIVEN = 200, 100
+# The prior for how fast the kernel falls with distance.
+DECAY = 0.5
+# The variance of the class frequencies.
+OFFSET = 0.3
+# The prior for the variance of label noise.
+NOISE = 0.1
+# How firmly the logarithm of a view's weight is held to its prior.
+WEIGHT_PRECISION = 1.0
+# The same for the noise.
+NOISE_PRECISION = 2.0
+# How far either logarithm can move from its prior.
+LONGEST_STEP = 4
+# Examples to which the kernel is fitted.
+MAX_EXPLAINED = 200
+# Examples that a retrained view has seen, which are taken as known when its weight is fitted.
+MAX_GIVEN = 100
 
 
 @dataclass(frozen=True)

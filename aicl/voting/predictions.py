@@ -9,7 +9,8 @@ from aicl.questions import Floats, Ints, Label, Labels, Question
 
 # Experts err too, so not even a copy of an example is certain.
 HIGHEST_SCORE = 0.99
-EVIDENT_HABIT = 5
+# A rule about which classes go together is applied once this many examples follow it.
+EXAMPLES_FOR_A_CONSTRAINT = 5
 
 
 class Predictions:
@@ -44,9 +45,9 @@ def _apply_label_constraints(question: Question, ticks: Ints, log_yes: Floats, e
     alone = Counter(label[0] for label in examples if len(label) == 1)
     accompanied = {name for label in examples if len(label) > 1 for name in label}
     for column, name in enumerate(question.classes):
-        if alone[name] >= EVIDENT_HABIT and name not in accompanied:
+        if alone[name] >= EXAMPLES_FOR_A_CONSTRAINT and name not in accompanied:
             ticks[(likeliest == column) & (ticks[:, column] == 1)] = np.eye(len(question.classes))[column]
             ticks[likeliest != column, column] = 0
-    if len(examples) >= EVIDENT_HABIT and all(examples):
+    if len(examples) >= EXAMPLES_FOR_A_CONSTRAINT and all(examples):
         empty = ~ticks.any(axis=1)
         ticks[empty, likeliest[empty]] = 1

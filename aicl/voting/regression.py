@@ -8,11 +8,20 @@ from aicl.pool import Pool, row_chunks
 from aicl.questions import Flags, Floats, Ints
 from aicl.voting.kernel import MAX_EXPLAINED, Kernel
 
-# These bound the cubic steps, so that time grows linearly with the pool and hardly at all with further examples.
-MAX_ANCHORS, MAX_UNLABELLED = 1600, 800
-PSEUDO_LABEL_SHARPNESS, PSEUDO_LABEL_NOISE = 8.0, 2.0
+# Examples that are regressed on. Solving takes cubic time, so this keeps further ones cheap.
+MAX_ANCHORS = 1600
+# Unlabelled images that join them with their predicted labels.
+MAX_UNLABELLED = 800
+# The factor that turns those images' outputs into logits.
+PSEUDO_LABEL_SHARPNESS = 8.0
+# The variance of the noise in their predicted labels.
+PSEUDO_LABEL_NOISE = 2.0
+# How far those labels lean towards rare classes, from 0 to 1.
 RARITY_BONUS = 0.5
-PRIOR_CREDIBLE, MOST_CREDIT = 0.3, 1.0
+# The probability, before any label, that guesses from class names are of use.
+PRIOR_CREDIBLE = 0.3
+# The largest share of those guesses that the regression starts from.
+MOST_CREDIT = 1.0
 
 
 class Regression:

@@ -25,8 +25,16 @@ from ml_backend.bench import Figures
 from ml_backend.store import Store
 from ml_backend.store.formats import migrate
 
-PLAIN_BATCH, WARM_UP = 32, 16
-PHOTOS, PHOTO_SIZE, GRAIN = 96, (4000, 3000), 4
+# The batch size of plain open_clip.
+PLAIN_BATCH = 32
+# Images that are embedded before the timing starts.
+WARM_UP = 16
+# How many large photographs are made.
+PHOTOS = 96
+# Their width and height.
+PHOTO_SIZE = (4000, 3000)
+# The standard deviation of the noise that is added to them, in grey levels.
+GRAIN = 4
 
 
 class TransformedFiles(Dataset[Tensor]):

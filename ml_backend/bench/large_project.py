@@ -28,7 +28,14 @@ from ml_backend.store.counters import Total
 from ml_backend.store.table import chunks
 from ml_backend.sync.mirror import OVERLAP_SECONDS
 
-BUDGET, SINGLE_WRITES, TASKS_PER_IMPORT, BYSTANDER_PAUSE = 40, 100, 10_000, 3
+# Expert labels.
+BUDGET = 40
+# Predictions that are written one request each, to time the plain way.
+SINGLE_WRITES = 100
+# Tasks in one request to Label Studio.
+TASKS_PER_IMPORT = 10_000
+# Seconds between the labels in the other project.
+BYSTANDER_PAUSE = 3
 
 
 class LargeProject:

@@ -17,7 +17,13 @@ from aicl.vote import Vote
 from ml_backend.bench import Figures
 
 # As wide as the embeddings of CLIP and DINOv2 together.
-WIDTH, GROUPS, LATENT_WIDTH, BUDGET = 896, 50, 24, 100
+WIDTH = 896
+# Clusters in the made-up data.
+GROUPS = 50
+# The dimensions in which they differ.
+LATENT_WIDTH = 24
+# Picks to choose.
+BUDGET = 100
 
 
 def compare_first_picks(size: int) -> Figures:

@@ -24,6 +24,7 @@ from ml_backend.planning.queue import PICK_CEILING
 from ml_backend.reports.status import Status
 from ml_backend.store import open_store
 
+# How often the status and the memory are read.
 POLL_SECONDS = 0.1
 
 

@@ -23,7 +23,12 @@ from ml_backend.store.rows import Scope
 from ml_backend.store.table import chunks
 
 ENCODER = EncoderSpec.parse("clip-dino")
-FILES_PER_UPLOAD, PREDICT_CLIENTS, PREDICT_CALLS = 50, 8, 2000
+# Images in one request to Label Studio.
+FILES_PER_UPLOAD = 50
+# Callers of /predict at once.
+PREDICT_CLIENTS = 8
+# Their calls in all.
+PREDICT_CALLS = 2000
 
 
 def through_label_studio(

@@ -16,6 +16,7 @@ from ml_backend.reports.status import DryRun, Status, Training, Version
 
 console = Console(highlight=False)
 
+# In characters.
 BAR_WIDTH = 16
 REMARK_STYLES = {"plain": "", "good": "green", "warning": "yellow", "error": "red"}
 

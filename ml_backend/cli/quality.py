@@ -15,6 +15,7 @@ from ml_backend.reports.status import AuditPlan
 
 app = typer.Typer()
 
+# Lines printed under each heading of the report.
 MOST_FINDINGS = 5
 
 

@@ -18,6 +18,7 @@ from ml_backend.reports.status import SUMMARY_HEADER, Loading
 app = typer.Typer()
 
 EXTENSIONS = ("csv", "jsonl", "parquet", "json", "zip")
+# Rows that are printed for each reason to leave some out.
 MOST_ROWS_NAMED = 10
 
 

@@ -12,7 +12,10 @@ import httpx
 from aicl.errors import AiclError
 
 LOOPBACK = "127.0.0.1"
-START_SECONDS, STOP_SECONDS = 600, 15
+# How long a server has to answer. Label Studio's first start takes minutes on a slow machine.
+START_SECONDS = 600
+# How long it has to stop before it is killed.
+STOP_SECONDS = 15
 
 
 def free_port(preferred: int = 0) -> int:

@@ -21,6 +21,7 @@ from ml_backend.label_studio.client import LabelStudio
 from ml_backend.store.table import chunks
 
 LABEL_STUDIO_PORT = 8080
+# Images in one request to Label Studio.
 FILES_PER_UPLOAD = 20
 
 

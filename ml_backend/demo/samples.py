@@ -14,7 +14,12 @@ from aicl.errors import AiclError
 from aicl.io.images import image_files
 from ml_backend.fingerprint import fingerprint
 
-DIGITS, DIGIT_SIDE, DIGITS_BUDGET = 400, 256, "30"
+# Images in the default project.
+DIGITS = 400
+# They are enlarged to this many pixels.
+DIGIT_SIDE = 256
+# Its expert labels.
+DIGITS_BUDGET = "30"
 # What both Label Studio and browsers take.
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp")
 

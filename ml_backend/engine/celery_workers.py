@@ -9,11 +9,13 @@ import secrets
 import socket
 import threading
 import time
+import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from multiprocessing.process import BaseProcess
 
 from celery import signals
+from celery.exceptions import CPendingDeprecationWarning
 
 from ml_backend.config.environment import Environment
 from ml_backend.config.lanes import Lane
@@ -68,8 +70,10 @@ def _start(environment: Environment, lane: Lane) -> BaseProcess:
 
 def _work(environment: Environment, lane: Lane) -> None:
     end_with_parent()
-    # With a receiver for this, Celery leaves the log's format alone.
-    signals.setup_logging.connect(lambda **_: configure_logging(environment), weak=False)
+    configure_logging(environment)
+    # With a receiver for this, Celery leaves the log as it is.
+    signals.setup_logging.connect(lambda **_: None, weak=False)
+    warnings.simplefilter("ignore", CPendingDeprecationWarning)
     signals.heartbeat_sent.connect(lambda **_: environment.alive_file.touch(), weak=False)
     app, executor, name = (
         create_app(environment),

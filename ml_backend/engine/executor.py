@@ -13,7 +13,6 @@ from ml_backend.store.schema import Stage
 
 WORKER = "ml_backend.work.worker:start_worker"
 """Makes the object whose `perform` does a message."""
-MINUTE = 60
 
 
 class Limits(NamedTuple):
@@ -26,12 +25,11 @@ class Limits(NamedTuple):
 
 
 def limits(environment: Environment, lane: Lane) -> Limits:
-    # A request may be sent twice, with and without a schema, after its images have been fetched.
-    request_seconds = 2 * environment.lmm_timeout + 10 * MINUTE
     return {
-        Lane.EMBED: Limits(at_once=4, seconds=10 * MINUTE, idle_seconds=30 * MINUTE),
-        Lane.TRAIN: Limits(at_once=1, seconds=24 * 60 * MINUTE, idle_seconds=MINUTE),
-        Lane.ASK: Limits(environment.lmm_concurrency, request_seconds, idle_seconds=10 * MINUTE),
+        Lane.EMBED: Limits(at_once=4, seconds=600, idle_seconds=1800),
+        Lane.TRAIN: Limits(at_once=1, seconds=24 * 3600, idle_seconds=60),
+        # A request may be sent twice, with and without a schema, after its images have been fetched.
+        Lane.ASK: Limits(environment.lmm_concurrency, seconds=2 * environment.lmm_timeout + 600, idle_seconds=600),
     }[lane]
 
 

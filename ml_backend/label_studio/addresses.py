@@ -8,6 +8,7 @@ from urllib.parse import parse_qs, unquote
 from ml_backend.fingerprint import fingerprint
 
 CLOUD_SCHEMES = ("s3", "gs", "azure-blob")
+# An address in a message is cut to this many characters.
 MAX_SHOWN_LENGTH = 200
 # Label Studio puts eight random hex digits before an upload's name.
 UPLOAD = re.compile(r"(?:\A|[/=])(upload/\d+/[0-9a-f]{8}-([^/?&]*))\Z")

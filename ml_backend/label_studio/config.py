@@ -16,6 +16,7 @@ from ml_backend.label_studio.controls import PATH_SEPARATOR, Control
 from ml_backend.label_studio.replies import Json
 
 EVIDENCE_FIELD = "aicl_evidence"
+# Levels of tags in a labelling config.
 MAX_DEPTH = 100
 
 # Tags that show something which an answer could depend on, and which the encoder would not see beside the first image.

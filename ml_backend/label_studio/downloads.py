@@ -18,10 +18,14 @@ from aicl.errors import ImageUnavailable, UnreadableImage
 from ml_backend.label_studio.addresses import is_in_cloud_storage, resolve_path
 from ml_backend.label_studio.client import LabelStudio
 
+# The size of one image file.
 MAX_BYTES = 200 * 2**20
+# For one download in all.
 MAX_SECONDS = 120
+# For one download.
 MAX_REDIRECTS = 5
 DOWNLOADS_AT_ONCE = min(max(os.cpu_count() or 1, 4), 16)
+# A download fails when nothing has arrived for this long.
 STALL_SECONDS = 30
 # The token goes only with these, or a task could have the backend call any of Label Studio's routes as its user.
 FILE_ROUTES = re.compile(r"(data|storage-data)/|(tasks|projects)/\d+/(resolve|presign)/")

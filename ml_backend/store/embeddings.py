@@ -12,6 +12,7 @@ from ml_backend.store.table import Table, chunks
 
 # Of an image's SHA-256. A text goes by a shorter fingerprint.
 DIGEST_LENGTH = 64
+# Read at a time, which bounds the memory.
 VECTORS_PER_QUERY = 500
 
 

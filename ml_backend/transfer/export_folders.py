@@ -17,6 +17,7 @@ from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.label_studio.downloads import DOWNLOADS_AT_ONCE, Downloader
 from ml_backend.transfer.export_rows import ExportRow
 
+# Of a folder, or of a file without its id and extension.
 MAX_NAME_LENGTH = 60
 
 

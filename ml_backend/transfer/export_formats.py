@@ -18,6 +18,7 @@ from ml_backend.label_studio.controls import Control
 from ml_backend.label_studio.replies import Json
 from ml_backend.transfer.export_rows import ExportRow
 
+# Held in memory while a Parquet file is written.
 ROWS_PER_BATCH = 5000
 # A lone sign and a plain number are safe, and are common names for classes.
 FORMULA = re.compile(r"(?![+-][\d.]*\Z)\s*[=+\-@]|[\t\r]")

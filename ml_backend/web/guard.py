@@ -16,7 +16,9 @@ from ml_backend.web.refusals import refusal
 from ml_backend.web.sessions import CONSOLE_PATH, SESSION_COOKIE, Sessions
 
 # "Retrieve Predictions" sends every selected task in one request.
-MAX_REQUEST_BYTES, MAX_LOGIN_BYTES = 256 * 2**20, 4096
+MAX_REQUEST_BYTES = 256 * 2**20
+# For a request that needs no password.
+MAX_LOGIN_BYTES = 4096
 # The longest address that a browser passes on, which can be an inline image.
 MAX_PANEL_BYTES = 3 * 2**20
 SAME_ORIGIN_HEADER = "X-Aicl-Console"

@@ -8,6 +8,7 @@ from fastapi.responses import JSONResponse
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 REASON_HEADER = "x-reason"
+# Of the reason phrase in an HTTP status line.
 MAX_REASON_LENGTH = 600
 
 

@@ -6,7 +6,9 @@ from cachetools import TTLCache
 
 CONSOLE_PATH = "/console/"
 SESSION_COOKIE = "aicl_session"
+# How long a login to the console lasts.
 SESSION_SECONDS = 12 * 3600
+# Beyond this many logins, the oldest ends.
 MOST_SESSIONS = 1000
 
 

@@ -255,7 +255,8 @@ class TestWithAnLmm:
             tick(world, aicl, 60)
             world.sleep(0)
             spends.append(aicl.store.projects.get(project.id).lmm.spend / booked)
-        assert spends == [pytest.approx(0), pytest.approx(1)]
+        # Each time, the next request has been booked too.
+        assert spends == pytest.approx([1, 2], abs=0.05)
         aicl.stalled_lanes.clear()
         assert aicl.wait(project)["lmm"]["requests"] == len(lmm.seen) + 1 == 7
 
