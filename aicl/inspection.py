@@ -23,12 +23,12 @@ MAP_SHARPNESS = 25
 ROWS_PER_BUCKET = 500
 # A pool of up to this size is searched as one group.
 LARGEST_BUCKET = 2000
-# The shares of the labels at which the learning curve has a point.
-CURVE_SHARES = (0.125, 0.25, 0.5, 1)
-# Images on which each point is estimated.
-CURVE_ROWS = 2000
 # Examples that are checked for a wrong label.
 MOST_EXAMINED = 1000
+# A label looks wrong if the other examples give it less than this times its share among them.
+SUSPECT_BELOW = 0.08
+# And only if there are this many with that label, since fewer do not show what the class looks like.
+FEWEST_TO_JUDGE = 8
 
 
 def map_positions(pool: Pool) -> Floats:
@@ -83,6 +83,21 @@ def label_doubts(vote: Vote) -> list[tuple[int, Question, Label, float]]:
     return sorted({(doubt[0], doubt[1]): doubt for doubt in doubts}.values(), key=lambda doubt: doubt[3])
 
 
+def suspect_labels(vote: Vote) -> list[tuple[int, Question, Label]]:
+    """The doubts with real evidence. A rare class gets a low probability everywhere, which is none."""
+    counts = {
+        ballot.question: ballot.question.one_hot(list(ballot.labels.values())).sum(axis=0) for ballot in vote.ballots
+    }
+    suspects = []
+    for row, question, suggested, likelihood in label_doubts(vote):
+        given, other = (np.array(question.encode(label)) for label in (vote.examples[row][question.name], suggested))
+        contested = counts[question][given != other, given[given != other]]
+        share = contested.min(initial=len(vote.examples)) / counts[question][0].sum()
+        if len(contested) and contested.min() >= FEWEST_TO_JUDGE and likelihood < SUSPECT_BELOW * share:
+            suspects.append((row, question, suggested))
+    return suspects
+
+
 def confusions(vote: Vote) -> Counter[tuple[Label, Label]]:
     """How often a held-out example with the first label was voted the second."""
     pairs = (
@@ -91,26 +106,6 @@ def confusions(vote: Vote) -> Counter[tuple[Label, Label]]:
         for row, logs in zip(ballot.held_out_rows, ballot.held_out, strict=True)
     )
     return Counter(pair for pair in pairs if pair[0] != pair[1])
-
-
-def learning_curve(vote: Vote) -> list[tuple[int, float]]:
-    """The vote's likely accuracy with the earlier examples, and with all, taking its present probabilities as true."""
-    examples = list(vote.examples)
-    rows = vote.pool.sample(np.setdiff1d(np.arange(len(vote.pool)), examples), CURVE_ROWS)
-    if not len(rows) or not vote.ballots:
-        return []
-
-    def accuracy_with(count: int) -> float:
-        logs = np.zeros(len(rows))
-        for whole in vote.ballots:
-            labels = {row: whole.labels[row] for row in examples[:count] if row in whole.labels} or whole.labels
-            options = vote.ballot_for(whole.question, labels).best_options(rows)
-            logs += np.take_along_axis(whole.log_probabilities[rows], options[..., None], axis=-1).sum(axis=(1, 2))
-        return float(np.exp(logs).mean())
-
-    return [
-        (count, accuracy_with(count)) for count in sorted({round(s * len(examples)) for s in CURVE_SHARES} - {0, 1})
-    ]
 
 
 def _covering(vote: Vote, ballot: Ballot) -> Iterator[Ballot]:

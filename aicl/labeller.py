@@ -1,9 +1,14 @@
 """The library's front door: picks and predictions for a folder of images."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
+from aicl.audit.session import LABELS_PER_REFIT, Session
+from aicl.audit.target import Target
 from aicl.encoders.presets import EncoderSpec
 from aicl.errors import AiclError
 from aicl.folder import FileEmbedder
@@ -11,6 +16,7 @@ from aicl.io.images import image_files
 from aicl.pool import Pool
 from aicl.questions import Label, Question
 from aicl.selection import LEAST_LEAD, Picker
+from aicl.strategies import default_budget
 from aicl.vote import Vote
 
 
@@ -36,6 +42,8 @@ class Labeller:
         views = embedder.images(self.files)
         self._pool, self._rows = Pool(views), {file.resolve(): row for row, file in enumerate(self.files)}
         self._examples: dict[int, dict[str, Label]] = {}
+        self._session = Session(len(self.files))
+        self._target: Target | None = None
         self._guesses = embedder.guesses(self._question, views)
 
     def picks(self, budget: int) -> Iterator[Path]:
@@ -49,6 +57,36 @@ class Labeller:
                 return
             yield from (self.files[row] for row in queue[len(waiting) :])
 
+    def finish(
+        self, target: float = 0.95, confidence: float = 0.95, recall: Mapping[str, float] | None = None
+    ) -> Iterator[Path]:
+        """Images to label, blind, until the whole folder is shown to be at least `target` right.
+
+        `recall` gives the least share to be found of some classes. An image that is not labelled when the next is
+        asked for counts as skipped, and so as wrong. Raises AiclError if those keep the target from being met.
+        """
+        goal, skipped, queue = Target(target, confidence, dict(recall or {})), set[int](), list[int]()
+        if unknown := goal.recall.keys() - set(self._question.classes):
+            raise AiclError(f"There is no class {min(unknown)!r}. Choose from {', '.join(self._question.classes)}.")
+        self._target = goal
+        for file in self.picks(default_budget(len(self.files))):
+            yield file
+            skipped.add(self._rows[file.resolve()])
+        while not self.done:
+            if self._examples:
+                plan = self._session.advance(goal, self._examples, self._vote().predictions, skipped)
+                queue = plan.top_up([row for row in queue if row not in skipped])
+            if not queue:
+                raise AiclError("The target cannot be met while so many images are skipped. Label those, or lower it.")
+            for row in takewhile(lambda _: not self.done, queue[:LABELS_PER_REFIT]):
+                yield self.files[row]
+                skipped.add(row)
+
+    @property
+    def done(self) -> bool:
+        """Whether the target that `finish` was last given is met."""
+        return self._target is not None and self._session.verdict(self._target, self._examples).met
+
     def label(self, file: Path | str, label: str) -> None:
         """Any of the images, picked or not."""
         if (row := self._rows.get(Path(file).resolve())) is None:
@@ -58,12 +96,16 @@ class Labeller:
         self._examples[row] = {"label": (label,)}
 
     def predictions(self) -> list[Prediction]:
-        """For every image. One that has been labelled keeps its label."""
+        """For every image. One that has been labelled, or frozen by `finish`, keeps its label."""
         if not (found := self._vote().predictions):
             raise AiclError("This encoder cannot read class names. Label some picks first.")
+        rows = np.arange(len(self.files))
+        frozen = self._session.verdict(self._target, self._examples).frozen if self._target else {}
+        labels = [frozen.get(row) or found.labels(row) for row in rows.tolist()]
+        scores = np.where(np.isin(rows, list(frozen)), found.chance_of(rows, found.options_of(labels)), found.scores)
         return [
-            Prediction(file, found.labels(row)["label"][0], float(found.scores[row]))
-            for row, file in enumerate(self.files)
+            Prediction(file, one["label"][0], float(score))
+            for file, one, score in zip(self.files, labels, scores, strict=True)
         ]
 
     def _vote(self) -> Vote:

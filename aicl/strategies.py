@@ -7,6 +7,17 @@ DEFAULT_SELECTION = "srs"
 DEFAULT_NEIGHBOURS = 3
 
 
+# The share of the images that experts label first, unless a budget is set.
+DEFAULT_BUDGET_SHARE = 0.1
+# The fewest and the most labels that this comes to.
+DEFAULT_BUDGET_RANGE = (10, 200)
+
+
+def default_budget(images: int) -> int:
+    least, most = DEFAULT_BUDGET_RANGE
+    return min(max(round(images * DEFAULT_BUDGET_SHARE), least), most)
+
+
 class Prompting(StrEnum):
     """Which examples an LMM is shown, and what it is told about them."""
 

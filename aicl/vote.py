@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from aicl.pool import MAX_COMPARED, NEAR_COPY_SIMILARITY, Pool
 from aicl.questions import Floats, Ints, Label, Labels, Question
-from aicl.voting.calibration import Calibration, shrink_out_of_distribution
+from aicl.voting.calibration import Calibration, margins, shrink_out_of_distribution
 from aicl.voting.predictions import Predictions
 from aicl.voting.regression import Regression
 
@@ -45,22 +45,18 @@ class Ballot:
         judged = np.flatnonzero(~self._trained)[:MAX_HELD_OUT]
         self.held_out_rows, self.held_out_truth = self._rows[judged], self._truth[judged]
 
-    def best_options(self, rows: Ints) -> Ints:
-        return self._regression(rows).argmax(axis=-1)
-
     def margins(self, rows: Ints) -> Floats:
-        """From 0, a tie in some decision, to 1, as clear as an example."""
-        best_two = np.sort(self._regression(rows), axis=-1)[..., -2:]
-        return np.clip(np.diff(best_two).min(axis=(1, 2)), 0, 1)
+        return margins(self._regression(rows))
 
     @cached_property
     def log_probabilities(self) -> Floats:
         """For every row of the pool: (rows, decisions, options)."""
-        pool, rows = self.pool, np.arange(len(self.pool))
+        return self.log_probabilities_at(np.arange(len(self.pool)))
+
+    def log_probabilities_at(self, rows: Ints) -> Floats:
+        pool, calibrated = self.pool, self._calibration(self._regression(rows))
         usual = pool.resemblance(pool.sample(self._rows, MAX_COMPARED), self._rows, ignore_copies=True)
-        return shrink_out_of_distribution(
-            self._calibration(self._regression(rows)), pool.resemblance(rows, self._rows), usual
-        )
+        return shrink_out_of_distribution(calibrated, pool.resemblance(rows, self._rows), usual)
 
     @cached_property
     def held_out(self) -> Floats:
@@ -69,7 +65,9 @@ class Ballot:
 
     @cached_property
     def _calibration(self) -> Calibration:
-        return Calibration.fit(self._held_out_outputs, self.held_out_truth, self._truth.sum(axis=0))
+        others = self.pool.sample(np.setdiff1d(np.arange(len(self.pool)), self._rows), MAX_HELD_OUT)
+        counts = self._truth.sum(axis=0)
+        return Calibration.fit(self._held_out_outputs, self.held_out_truth, counts, self._regression(others))
 
     @cached_property
     def _held_out_outputs(self) -> Floats:
@@ -129,3 +127,8 @@ class Vote:
     def predictions(self) -> Predictions:
         voted = {ballot.question: ballot.log_probabilities for ballot in self.ballots}
         return Predictions({**self.zero_shot, **voted}, self.examples)
+
+    def predictions_at(self, rows: Ints) -> Predictions:
+        """For these rows alone, numbered from 0, which is quicker in a large pool. None is treated as an example."""
+        voted = {ballot.question: ballot.log_probabilities_at(rows) for ballot in self.ballots}
+        return Predictions({**{question: logs[rows] for question, logs in self.zero_shot.items()}, **voted}, {})

@@ -17,7 +17,9 @@ from ml_backend.config.lanes import WORK_OF_LANE, Work
 from ml_backend.config.logs import configure_logging
 from ml_backend.engine.child_process import ChildProcess, ProcessEnded
 from ml_backend.engine.processes import prepare_background_process
+from ml_backend.project.pool_client import ClassProbabilities
 from ml_backend.project.services import Services
+from ml_backend.reports.insights import Neighbour
 from ml_backend.store.formats import migrate
 from ml_backend.web.app import create_app
 from ml_backend.web.refusals import ReasonPhraseProtocol
@@ -46,7 +48,7 @@ def serve(environment: Environment, host: str, port: int, leave: Collection[Work
         prepare = partial(prepare_background_process, environment)
         coordinator = ChildProcess(COORDINATOR, environment, lanes, prepare=prepare)
         running.callback(coordinator.stop)
-        app = create_app(services, partial(_ask, coordinator, "nearest"))
+        app = create_app(services, CoordinatorPools(coordinator))
         threading.Thread(target=_keep_running, args=[coordinator], daemon=True).start()
         log.info("Serving %s for Label Studio at %s", environment.url, environment.label_studio_url)
         log.info("The manager's console is at %s/console/; `aicl secret` prints its password", environment.url)
@@ -66,11 +68,21 @@ def _keep_running(coordinator: ChildProcess) -> None:
             log.warning("The coordinator ended (%s); starting another", error)
 
 
-def _ask(coordinator: ChildProcess, question: str, *arguments: object) -> Any:
-    try:
-        return coordinator.call(question, *arguments)
-    except ProcessEnded:
-        raise AiclError("The backend is restarting. Try again in a moment.") from None
+class CoordinatorPools:
+    def __init__(self, coordinator: ChildProcess) -> None:
+        self._coordinator = coordinator
+
+    def nearest(self, project_id: int, task_id: int, count: int) -> list[Neighbour]:
+        return self._ask("nearest", project_id, task_id, count)
+
+    def probabilities(self, project_id: int) -> ClassProbabilities:
+        return self._ask("probabilities", project_id)
+
+    def _ask(self, question: str, *arguments: object) -> Any:
+        try:
+            return self._coordinator.call(question, *arguments)
+        except ProcessEnded:
+            raise AiclError("The backend is restarting. Try again in a moment.") from None
 
 
 def _listen(environment: Environment, host: str, port: int) -> socket.socket:

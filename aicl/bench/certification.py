@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aicl.audit import design_audit
+from aicl.audit.subset import design_audit
 from aicl.bench.accuracy import Programme, Trial
 from aicl.bench.metrics import Figures
 from aicl.bench.subject import Subject

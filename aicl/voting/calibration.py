@@ -10,11 +10,11 @@ from scipy.stats import norm, t
 from aicl.questions import Floats
 
 # The centre of the prior on the factor that turns outputs into logits, for two options.
-BINARY_SHARPNESS = 2.8
+BINARY_SHARPNESS = 3.2
 # It rises by this times the logarithm of the number of other options.
-RIVALS_SHARPNESS = 2.8
+RIVALS_SHARPNESS = 2.3
 # The prior's scale, for the logarithm of the factor.
-SHARPNESS_SPREAD = 0.4
+SHARPNESS_SPREAD = 0.25
 # The prior is Student's t, whose heavy tails let the data overrule it.
 DEGREES_OF_FREEDOM = 3
 # Picks seek out unusual images, so an unseen class is rarer in the pool than Good-Turing would make it.
@@ -25,8 +25,15 @@ PICK_ALLOWANCE = 1.1
 ALLOWANCE_FROM = 20
 # And is in full from this many.
 ALLOWANCE_FULL = 70
+# The factor is fitted to this many first examples. Later ones were mostly chosen for puzzling the vote, so their
+# held-out votes are far worse than those of other images with the same output.
+FITTED_EXAMPLES = 100
+# Reviewing the least certain leaves the easier images. The factor is raised by up to this, as far as that has happened.
+REVIEW_ALLOWANCE = 0.15
+# That is in full from this many later examples on.
+REVIEWS_FOR_ALLOWANCE = 150
 # The reach of the examples is this quantile of their similarities to the nearest other example.
-LONELY_SHARE = 0.1
+LONELY_SHARE = 0.05
 # It is never taken to be less than this.
 LEAST_REACH = 0.05
 # A row's probabilities start to shrink when its nearest example is less similar than this times the reach.
@@ -44,23 +51,26 @@ class Calibration:
     """The probability that each option keeps whatever the outputs, as few examples can rule nothing out."""
 
     @classmethod
-    def fit(cls, held_out: Floats, truth: Floats, counts: Floats) -> Self:
+    def fit(cls, held_out: Floats, truth: Floats, counts: Floats, unlabelled: Floats) -> Self:
         """From held-out outputs and one-hot labels, (examples, decisions, options), and each option's count among
-        all examples, (decisions, options).
+        all examples, (decisions, options). `unlabelled` holds the outputs for some of the other images.
         """
         decisions, options = counts.shape
         examples, unseen = counts[0].sum(), counts == 0
-        floor = np.full(counts.shape, 1 / (examples + 2) / options / decisions)
+        floor = np.full(counts.shape, min(FITTED_EXAMPLES / examples, 1) / (examples + 2) / options / decisions)
         if decisions == 1 and unseen.any():
             good_turing = ((counts == 1).sum() + 0.5) / (examples + 2)
             # However few classes are left to share that, one that no pick has met is no commoner than the average.
             floor += unseen * UNSEEN_DISCOUNT * min(good_turing / unseen.sum(), 1 / options)
         # A class's only example cannot be got right once it is held out, which says nothing of the other images.
-        truth = truth * (counts > 1)
+        truth, first, later = (truth * (counts > 1))[:FITTED_EXAMPLES], *np.split(held_out, [FITTED_EXAMPLES])
         steps = np.linspace(-8, 5, 66)
         factors = (BINARY_SHARPNESS + RIVALS_SHARPNESS * np.log(options - 1)) * np.exp(SHARPNESS_SPREAD * steps)
-        fit = np.array([(cls(factor, floor)(held_out) * truth).sum() for factor in factors])
+        fit = np.array([(cls(factor, floor)(first) * truth).sum() for factor in factors])
         allowance = np.interp(examples, [ALLOWANCE_FROM, ALLOWANCE_FULL], [1, PICK_ALLOWANCE])
+        if len(later) and len(unlabelled):
+            harder = np.clip(1 - margins(later).mean() / (margins(unlabelled).mean() + 1e-9), 0, 1)
+            allowance *= 1 + REVIEW_ALLOWANCE * harder * min(len(later) / REVIEWS_FOR_ALLOWANCE, 1)
         return cls(float(allowance * softmax(fit + t.logpdf(steps, DEGREES_OF_FREEDOM)) @ factors), floor)
 
     def __call__(self, outputs: Floats) -> Floats:
@@ -73,6 +83,11 @@ class Calibration:
         least = self.floor.min(axis=-1, keepdims=True)
         behind = earned.max(axis=-1, keepdims=True) - earned
         return np.where(behind > 0, least + behind / 2, np.inf)
+
+
+def margins(outputs: Floats) -> Floats:
+    """For each row, from 0, a tie in some decision, to 1, as clear as an example."""
+    return np.clip(np.diff(np.sort(outputs, axis=-1)[..., -2:]).min(axis=(1, 2)), 0, 1)
 
 
 def shrink_out_of_distribution(log_probabilities: Floats, resemblance: Floats, usual: Floats) -> Floats:

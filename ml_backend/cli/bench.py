@@ -7,10 +7,12 @@ from dataclasses import asdict
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
+from rich.markup import escape
 from rich.progress import Progress, track
 
 from aicl.encoders.presets import EncoderSpec
@@ -19,7 +21,9 @@ from aicl.strategies import Depth
 from ml_backend.cli.arguments import AsJson
 from ml_backend.cli.bench_display import accuracy_tables, figures_table, measures_table
 from ml_backend.cli.display import console
+from ml_backend.cli.setting_options import changes_in
 from ml_backend.config.environment import Environment
+from ml_backend.config.project_settings import ProjectSettings
 
 if TYPE_CHECKING:
     from aicl.bench.asking import Asker
@@ -119,6 +123,39 @@ def audit(
         print(json.dumps(figures, indent=2))
     else:
         console.print(figures_table("Counts, and shares in percent", "Data set", figures))
+
+
+@app.command()
+def finish(
+    datasets: Annotated[list[Path], DATASET],
+    target: Annotated[str, typer.Option(metavar="SHARE", help="How much of each set must be right.")] = "95%",
+    confidence: Annotated[str, typer.Option(metavar="SHARE", help="The chance that a certificate is true.")] = "95%",
+    recall: Annotated[
+        list[str] | None, typer.Option(metavar="CLASS=SHARE", help="How much of a class must be found.")
+    ] = None,
+    seeds: Seeds = 3,
+    audits: Annotated[int, typer.Option(min=0, help="For each kind of score, to count false certificates.")] = 2000,
+    encoder: EncoderName = "clip-dino",
+    limit: Limit = None,
+    as_json: AsJson = False,
+) -> None:
+    """Label each set until it is certified, and give the share that people labelled, beside PAC labelling's."""
+    from aicl.audit.target import Target
+    from aicl.bench.finish import compare
+
+    asked = ProjectSettings().changed(changes_in({"target": target, "confidence": confidence, "recall": recall}))
+    goal, figures = Target(asked.target or 0, asked.confidence, asked.recall), {}
+    for path in datasets:
+        subject = embedded(path, encoder, limit)
+        with progress_console.status(f"Labelling {escape(subject.dataset.name)}"):
+            figures[subject.dataset.name] = compare(subject, goal, seeds, audits)
+    shared = [name for name in next(iter(figures.values())) if all(name in one for one in figures.values())]
+    means = {name: fmean(one[name] for one in figures.values()) for name in shared}
+    if as_json:
+        print(json.dumps({**means, "datasets": figures}, indent=2))
+        return
+    by_measure = {name: {title: one[name] for title, one in {**figures, "mean": means}.items()} for name in shared}
+    console.print(figures_table("Counts, and shares in percent", "", by_measure))
 
 
 @app.command()

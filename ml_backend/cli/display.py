@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ml_backend.config.lanes import Lane
+from ml_backend.reports.outlook import percent
 from ml_backend.reports.progress import VERSION_SCORES, Progress, version_outcome
 from ml_backend.reports.status import DryRun, Status, Training, Version
 
@@ -65,6 +66,11 @@ def versions_view(versions: list[Version], in_use: int) -> RenderableType:
 
 def _closing_lines(status: Status) -> Iterator[Text]:
     """The console has links and panels for these."""
+    if status.outlook and not status.target:
+        yield plain(f"To certify the whole set, run `aicl set {status.project} --target 95%`. That would take:")
+        yield from (plain(f"  {percent(one.target)}: {one.summary}") for one in status.outlook.choices)
+    if status.done:
+        yield plain(f"`aicl report {status.project} --output report.html` writes the report.")
     for failure in status.embedding.failures:
         yield plain(f"Task {failure.task} ({failure.address}): {failure.cause}.", "yellow")
     if status.embedding.failed:

@@ -1,16 +1,19 @@
 """The commands about how good the labels are."""
 
 import json
+from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.table import Table
 
+from aicl.errors import AiclError
 from ml_backend.cli.arguments import AsJson, ProjectId
 from ml_backend.cli.display import console, plain
 from ml_backend.client import Backend
 from ml_backend.config.lanes import Lane
 from ml_backend.reports.insights import Insights
+from ml_backend.reports.outlook import percent
 from ml_backend.reports.status import AuditPlan
 
 app = typer.Typer()
@@ -47,25 +50,36 @@ def certify(
 @app.command()
 def report(
     project_id: ProjectId,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", dir_okay=False, help="Write the quality report, as one .html page.")
+    ] = None,
     with_map: Annotated[bool, typer.Option("--map", help="Print JSON, with every task's place on the map.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show the estimated accuracy, the classes, and the tasks that deserve a second look."""
     backend, path = Backend(), f"/{project_id}/insights"
+    if output and output.suffix.lower() not in (".html", ".htm"):
+        raise AiclError("Give --output a file name that ends in .html.")
     backend.catch_up(project_id)
+    if output:
+        with backend.stream("GET", f"/{project_id}/report") as reply:
+            output.write_bytes(reply.read())
+        print(f"Wrote {output}.")
+        return
     *_, _ready = backend.follow(project_id, Lane.INSIGHTS, backend.call("POST", path))
     found = backend.call("GET", path)
     if as_json or with_map:
         print(json.dumps(found | ({"map": backend.call("GET", f"/{project_id}/map")} if with_map else {}), indent=2))
         return
     insights, url = Insights.model_validate(found), backend.call("GET", f"/{project_id}/outline")["url"]
-    if accuracy := insights.accuracy:
-        print(f"Estimated accuracy: {accuracy.value:.0%} (likely {accuracy.low:.0%} to {accuracy.high:.0%}).")
+    if insights.advice:
+        console.print(plain(insights.advice), soft_wrap=True)
         print(
-            "By labels:",
+            "The whole set, by people's labels:",
             ", ".join(f"{share:.0%} at {count:,}" for count, share in insights.curve) + ".",
-            insights.advice,
         )
+    if accuracy := insights.accuracy:
+        print(f"The pre-annotations alone: {accuracy.value:.0%} (likely {accuracy.low:.0%} to {accuracy.high:.0%}).")
     if insights.reviewed:
         print(
             f"Annotators changed {insights.changed:,} of the {insights.reviewed:,} pre-annotations that they reviewed."
@@ -85,3 +99,20 @@ def report(
     for title, lines in sections.items():
         if lines:
             console.print(plain(f"\n{title}", "bold"), *map(plain, lines[:MOST_FINDINGS]), sep="\n", soft_wrap=True)
+
+
+@app.command()
+def verify(
+    page: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A quality report.")],
+    labels: Annotated[Path | None, typer.Argument(exists=True, dir_okay=False, help="Its CSV export.")] = None,
+) -> None:
+    """Work out a report's verdict again from its audit trail, and check the export's hash. It needs no server."""
+    from ml_backend.transfer.report.verify import verify
+
+    verdict = verify(page, labels)
+    for claim, (most, allowed) in verdict.bounds.items():
+        about = "Wrong or missing labels" if claim is None else f"Missed images of {claim}"
+        console.print(plain(f"{about}: at most {most:,}, where the target allows {allowed:,}."))
+    if not verdict.met:
+        raise AiclError("The audit trail does not show that the target is met.")
+    print(f"The target is met, with {percent(verdict.target.confidence)} confidence.{' The hash fits.' * bool(labels)}")

@@ -10,6 +10,8 @@ from aicl.errors import AiclError
 from ml_backend.config.project_settings import ProjectSettings
 
 RESTORE_DEFAULT = "default"
+PAIR_OPTIONS = {"descriptions": ("--describe", "CLASS=TEXT"), "recall": ("--recall", "CLASS=SHARE")}
+"""For the settings that map classes to values: the option, which can be repeated, and its form."""
 
 
 def with_setting_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -30,18 +32,25 @@ def changes_in(options: dict[str, Any]) -> dict[str, Any]:
     changes = {
         name: None if value == RESTORE_DEFAULT else value for name, value in options.items() if value is not None
     }
-    if pairs := changes.pop("descriptions", None):
-        if not all("=" in pair for pair in pairs):
-            raise AiclError('Write a description as --describe "CLASS=what it looks like".')
-        changes["descriptions"] = {name.strip(): text.strip() for name, text in (pair.split("=", 1) for pair in pairs)}
+    for setting, (option, form) in PAIR_OPTIONS.items():
+        pairs = changes.pop(setting, None)
+        if pairs == [RESTORE_DEFAULT] and setting == "recall":
+            changes[setting] = None
+        elif pairs:
+            if not all("=" in pair for pair in pairs):
+                raise AiclError(f'Write it as {option} "{form}".')
+            # A description can hold an equals sign, and so can the name of a class.
+            split = str.split if setting == "descriptions" else str.rsplit
+            changes[setting] = {name.strip(): text.strip() for name, text in (split(pair, "=", 1) for pair in pairs)}
     return changes
 
 
 def _option(name: str) -> Any:
     field = ProjectSettings.model_fields[name]
     shared: dict[str, Any] = {"help": field.description, "show_default": False, "rich_help_panel": "Project settings"}
-    if name == "descriptions":
-        return Annotated[list[str] | None, typer.Option("--describe", metavar="CLASS=TEXT", **shared)]
+    if name in PAIR_OPTIONS:
+        option, form = PAIR_OPTIONS[name]
+        return Annotated[list[str] | None, typer.Option(option, metavar=form, **shared)]
     if field.default not in (None, "", []) and field.annotation is not bool:
         shared["help"] += f" Default: {field.default}."
     if field.annotation is bool:

@@ -54,6 +54,9 @@ def export(
             show_default=False,
         ),
     ] = None,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add a column for each class's probability.")
+    ] = False,
 ) -> None:
     """Write each task's label, score and source, with its data."""
     kind = "zip" if folders else output.suffix.lower().lstrip(".") if output else "csv"
@@ -63,6 +66,7 @@ def export(
         raise AiclError(f"Give --output a file name that ends in .{', .'.join(EXTENSIONS)}, or add --folders.")
     sources = [name.strip().lower() for names in source or [] for name in names.split(",")]
     filters = {"min_score": min_score, "max_score": max_score, "source": sources, "certified": certified}
+    filters["probabilities"] = probabilities or None
     backend = Backend()
     backend.catch_up(project_id)
     params = {name: value for name, value in filters.items() if value is not None}

@@ -9,15 +9,11 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from aicl import plugins
 from aicl.errors import AiclError
-from aicl.strategies import DEFAULT_NEIGHBOURS, DEFAULT_SELECTION, Depth, Distance, Prompting
+from aicl.strategies import DEFAULT_NEIGHBOURS, DEFAULT_SELECTION, Depth, Distance, Prompting, default_budget
 from ml_backend.config.environment import describe_invalid, split_commas
 
 # Of the extra params, in characters.
 MAX_LENGTH = 200_000
-# The share of the tasks that experts label, unless a budget is set.
-DEFAULT_BUDGET_SHARE = 0.1
-# The fewest and the most labels that this comes to.
-DEFAULT_BUDGET_RANGE = (10, 200)
 
 
 def _percentage(value: object) -> float | None:
@@ -38,7 +34,9 @@ def _budget(value: object) -> int | str | None:
 
 def share_or_percentage(value: object) -> object:
     percent = _percentage(value)
-    return value if percent is None else percent / 100
+    if percent is None and isinstance(value, str) and re.fullmatch(r"\s*[1-9]\d(?:[.,]\d+)?\s*", value):
+        raise ValueError(f"write it as a percentage, {value.strip()}%, or as a share of 1")
+    return value if percent is None else round(percent / 100, 10)
 
 
 def _installed_selector(name: str) -> str:
@@ -47,12 +45,25 @@ def _installed_selector(name: str) -> str:
     return name
 
 
+Share = Annotated[float, BeforeValidator(share_or_percentage)]
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
 class ProjectSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    target: Annotated[float | None, BeforeValidator(share_or_percentage)] = Field(
+        None,
+        ge=0.5,
+        le=1,
+        description="How much of the whole set must be right, such as 95%. Experts label until it is.",
+    )
+    confidence: Share = Field(
+        0.95, ge=0.5, le=0.9999, description="The chance that a finished set does meet its target."
+    )
+    recall: dict[str, Annotated[Share, Field(gt=0, le=1)]] = Field(
+        {}, description="For a target: how much of a class must be found, such as melanoma=90%."
+    )
     budget: Annotated[int | str | None, BeforeValidator(_budget)] = Field(
         None, description="Expert labels wanted: a count, or a percentage of the tasks. Default: 10%, from 10 to 200."
     )
@@ -90,7 +101,7 @@ class ProjectSettings(BaseModel):
     descriptions: dict[str, Annotated[str, Field(max_length=2000)]] = Field(
         {}, description="What each class looks like. Default: the Choice's hint."
     )
-    lmm_share: Annotated[float, BeforeValidator(share_or_percentage)] = Field(
+    lmm_share: Share = Field(
         1, ge=0, le=1, description="The least certain share of the tasks that goes to the LMM. 0 sends nothing."
     )
     spend_cap: float = Field(5, ge=0, description="The most that the project may spend on the LMM, in US dollars.")
@@ -103,6 +114,12 @@ class ProjectSettings(BaseModel):
         if unknown := values.keys() - cls.model_fields.keys():
             raise ValueError(f"there is no setting {min(unknown)!r}; choose from {', '.join(cls.model_fields)}")
         return values
+
+    @model_validator(mode="after")
+    def _recall_has_a_target(self) -> Self:
+        if self.recall and self.target is None:
+            raise ValueError("recall needs a target too, such as 95%")
+        return self
 
     @classmethod
     def parse(cls, extra_params: object) -> Self:
@@ -125,9 +142,11 @@ class ProjectSettings(BaseModel):
     def changed(self, changes: dict[str, Any]) -> Self:
         """Apply `changes`, in which None restores a default. Mappings are merged, and an empty entry is removed."""
         values = {**self.model_dump(), **changes}
-        for name in ("descriptions", "renames"):
+        for name in ("descriptions", "recall", "renames"):
             merged = {**getattr(self, name), **(changes.get(name) or {})}
             values[name] = {key: text for key, text in merged.items() if text}
+        if changes.get("target", True) is None or changes.get("recall", True) is None:
+            values["recall"] = {}
         return self.parse({name: value for name, value in values.items() if value is not None})
 
     def as_extra_params(self) -> str:
@@ -138,6 +157,5 @@ class ProjectSettings(BaseModel):
         if isinstance(self.budget, int):
             return self.budget
         if self.budget is None:
-            least, most = DEFAULT_BUDGET_RANGE
-            return min(max(round(tasks * DEFAULT_BUDGET_SHARE), least), most)
+            return default_budget(tasks)
         return math.ceil(round(tasks * float(self.budget.removesuffix("%")) / 100, 6))

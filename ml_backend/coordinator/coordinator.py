@@ -28,6 +28,7 @@ from ml_backend.engine.executor import limits
 from ml_backend.engine.local import LocalRunner
 from ml_backend.engine.runner import Runner
 from ml_backend.project.lmm import resume
+from ml_backend.project.pool_client import ClassProbabilities
 from ml_backend.project.services import Services
 from ml_backend.project.states import States
 from ml_backend.reports.insights import Neighbour
@@ -96,6 +97,9 @@ class Coordinator:
 
     def nearest(self, project_id: int, task_id: int, count: int) -> list[Neighbour]:
         return pool_questions.nearest(self.states, project_id, task_id, count)
+
+    def probabilities(self, project_id: int) -> ClassProbabilities:
+        return pool_questions.probabilities(self._services, self.states, project_id)
 
     def _schedule(self) -> None:
         while True:

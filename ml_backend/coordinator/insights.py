@@ -19,6 +19,8 @@ from ml_backend.project import NotYet
 from ml_backend.project.services import Services
 from ml_backend.project.states import States
 from ml_backend.reports.insights import ClassCount, Confusion, Finding, Insights
+from ml_backend.reports.outlook import percent
+from ml_backend.reports.status import Status
 from ml_backend.store.rows import TaskRow
 from ml_backend.store.schema import Job
 
@@ -30,10 +32,8 @@ MOST_OUTLIERS = 12
 MOST_CONFUSIONS = 8
 # Tasks shown of one group of duplicates.
 MOST_IN_GROUP = 4
-# More labels are advised if the last step of the learning curve added this much accuracy.
-WORTHWHILE_GAIN = 0.03
-# A label is suspect if the other examples give it a lower probability than this.
-SUSPECT_BELOW = 0.1
+# The advice gives the cost of this target if the project has none.
+USUAL_TARGET = 0.95
 
 
 class InsightsJob:
@@ -88,7 +88,7 @@ class InsightsJob:
 
 
 def _label(task: TaskRow) -> str:
-    return spelled(task.labels or task.accepted or (task.predicted if task.is_preannotated else {}))
+    return spelled(task.outcome)
 
 
 def _quality(state: State) -> dict[str, object]:
@@ -97,19 +97,11 @@ def _quality(state: State) -> dict[str, object]:
     if len(scores) < len(state.open_tasks) / 2 and vote.predictions:
         scores = [vote.predictions.scores[row] for row in state.open_tasks if row not in vote.examples]
     judged = min((len(ballot.held_out_rows) for ballot in vote.ballots), default=0)
-    curve = inspection.learning_curve(vote)
-    gain = curve[-1][1] - curve[-2][1] if len(curve) > 1 else None
-    advice = (
-        "More labels are likely to help."
-        if gain and gain >= WORTHWHILE_GAIN
-        else "More labels are likely to add little."
-    )
+    status = Status.model_validate(state.setup.project.report.status or {"project": state.setup.project.id})
     return {
         "accuracy": _estimate(fmean(scores), judged) if scores and judged else None,
-        "curve": curve,
-        "advice": ""
-        if gain is None
-        else f"Going from {curve[-2][0]:,} labels to {curve[-1][0]:,} added about {100 * gain:.0f} points. {advice}",
+        "curve": status.outlook.curve if status.outlook else [],
+        "advice": _advice(status),
         "confusions": [
             Confusion(labelled=spelled_label(given), voted=spelled_label(voted), count=count)
             for (given, voted), count in inspection.confusions(vote).most_common(MOST_CONFUSIONS)
@@ -119,6 +111,17 @@ def _quality(state: State) -> dict[str, object]:
             not state.setup.config.renamed(task.predicted).items() <= task.labels.items() for task in reviewed
         ),
     }
+
+
+def _advice(status: Status) -> str:
+    """Only a target that is met is a reason to stop."""
+    if status.outlook is None:
+        return ""
+    if status.done:
+        return f"{status.outlook.summary} The target is met, so no more labels are needed."
+    usual = next(choice for choice in status.outlook.choices if choice.target == USUAL_TARGET)
+    effort = status.target.effort if status.target and status.target.effort else usual
+    return f"{status.outlook.summary} To certify {percent(effort.target)} would take {effort.summary}."
 
 
 def _estimate(mean_score: float, judged: int) -> Accuracy:
@@ -145,17 +148,14 @@ def _class_counts(state: State) -> list[ClassCount]:
 
 def _suspects(state: State) -> list[Finding]:
     """The project's own labels that the other examples contradict, least believable first."""
-    findings = []
-    for row, question, suggested, likelihood in inspection.label_doubts(state.vote):
-        task = state.examples[row]
-        if (
-            task.project_id == state.setup.project.id
-            and likelihood < SUSPECT_BELOW
-            and suggested != task.labels[question.name]
-        ):
-            note = f"{spelled_label(task.labels[question.name])}, but looks like {spelled_label(suggested)}"
-            findings.append(Finding(tasks=[task.id], note=note))
-    return findings
+    return [
+        Finding(
+            tasks=[task.id],
+            note=f"{spelled_label(task.labels[question.name])}, but looks like {spelled_label(suggested)}",
+        )
+        for row, question, suggested in inspection.suspect_labels(state.vote)
+        if (task := state.examples[row]).project_id == state.setup.project.id
+    ]
 
 
 def _points(tasks: list[TaskRow], positions: np.ndarray) -> dict[str, object]:

@@ -3,6 +3,10 @@
 import numpy as np
 
 from aicl.errors import AiclError
+from ml_backend.planning.lmm_planner import LmmPlanner
+from ml_backend.project.lmm_facts import load_lmm_facts
+from ml_backend.project.pool_client import ClassProbabilities
+from ml_backend.project.services import Services
 from ml_backend.project.states import States
 from ml_backend.reports.insights import Neighbour
 
@@ -17,3 +21,18 @@ def nearest(states: States, project_id: int, task_id: int, count: int) -> list[N
     scores = similarity[[state.row_of[other] for other in others.tolist()]]
     best = np.argsort(-scores, kind="stable")[:count]
     return [Neighbour(task=others[place], similarity=scores[place]) for place in best]
+
+
+def probabilities(services: Services, states: States, project_id: int) -> ClassProbabilities:
+    """As they are now, with the LMM's answers weighed in, for the tasks that no person has labelled."""
+    state = states.latest(project_id)
+    if state.snapshot is None:
+        return ClassProbabilities([], {})
+    predictions = state.vote.predictions
+    if services.lmm:
+        facts = load_lmm_facts(services, state, services.lmm, state.setup.settings)
+        predictions = LmmPlanner(state, facts).predictions
+    tasks = [task.id for task in state.tasks if task.id in state.row_of and not task.labels]
+    rows = np.array([state.row_of[task_id] for task_id in tasks], dtype=int)
+    found = {q.name: predictions.class_probabilities(q, rows).astype(np.float32) for q in predictions.options}
+    return ClassProbabilities(tasks, found)

@@ -74,6 +74,8 @@ class Verdict:
     """When a deciding annotation was last saved, on Label Studio's clock."""
     served: bool = False
     """It was labelled in the editor, on top of our prediction, blank or not."""
+    corrected: bool = False
+    """It is `reviewed`, and the person is known to have changed the suggestion that they saw."""
     labelled_item: str | None = None
 
 
@@ -144,6 +146,16 @@ class AnnotationReader:
         accepted = self._labels(copy)
         source, saved_at = Source.BULK if accepted else Source.NONE, copy.updated_at
         return Verdict(accepted=accepted, source=source, skipped=skipped, closed=True, saved_at=saved_at)
+
+
+def is_correction(annotation: Annotation, differs: bool, predicted_at: float) -> bool:
+    """`differs` says that its labels are not our prediction's, which was last changed at `predicted_at`.
+
+    That alone is not enough: the person may have accepted an earlier prediction, which was rewritten while they looked.
+    """
+    origins = {str(item.get("origin")) for item in result_items(annotation.result)}
+    unchanged_since = predicted_at < opened_at(annotation) - LOADING_SECONDS
+    return differs and origins != {"prediction"} and ("prediction-changed" in origins or unchanged_since)
 
 
 def stated_result(config: LabellingConfig, labels: Labels, statement: Statement, original: object = None) -> list[Json]:

@@ -24,6 +24,7 @@ class RemoteProject(ProjectTitle):
     created_at: Time
     label_config: str | None
     expert_instruction: str | None
+    show_instruction: bool
     task_number: int
     total_predictions_number: int
     total_annotations_number: int

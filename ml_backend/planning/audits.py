@@ -1,13 +1,14 @@
 """A project's audits: what they freeze, and their verdicts."""
 
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from aicl.audit import Design
-from aicl.questions import Label
+from aicl.audit.subset import Design
+from aicl.questions import Label, spelled
 from ml_backend.label_studio.annotations import Source
 from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.reports.status import AuditReport
@@ -116,6 +117,7 @@ class Audits:
         report = AuditReport.model_validate(audit.outcome)
         if audit is self._in_force:
             report.certified, report.superseded = len(self.certified), report.certified - len(self.certified)
+            report.classes = dict(Counter(spelled(was.labels) for was in self.certified.values()).most_common())
         return report
 
     def progress(self, audit: Audit) -> AuditReport:

@@ -12,6 +12,7 @@ from aicl.lmm.models import ModelName
 from aicl.lmm.prompts import Brief, Case
 from aicl.lmm.replies import Answer, Failure
 from aicl.lmm.retrieval import Retriever
+from aicl.voting.predictions import Predictions
 from ml_backend.fingerprint import fingerprint
 from ml_backend.label_studio.annotations import Source
 from ml_backend.planning.lmm_batch import Request, RequestBatch
@@ -92,6 +93,10 @@ class LmmPlanner:
     @cached_property
     def fusion(self) -> Fusion:
         return Fusion(self._state.vote, self.answers)
+
+    @cached_property
+    def predictions(self) -> Predictions:
+        return self.fusion.predictions()
 
     def unasked_checks(self) -> list[int]:
         return [row for row in self.checks if row not in self.answers]

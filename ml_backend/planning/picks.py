@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
+from aicl.missing_classes import likely_members
 from aicl.selection import LEAST_LEAD, Picker
 from aicl.shift import Shift, find_shift
 from ml_backend.fingerprint import fingerprint
@@ -33,6 +34,10 @@ PATIENCE_FACTOR = 4
 LEAST_PATIENCE = 180
 # And always after this many.
 MOST_PATIENCE = 3600
+# Extra picks for a class that has been added, at most.
+PICKS_FOR_A_NEW_CLASS = 6
+# They end once it has this many examples.
+EXAMPLES_OF_A_NEW_CLASS = 3
 # The usual gap is taken from this many latest labels.
 PACE_LABELS = 10
 
@@ -48,6 +53,12 @@ class Plan(BaseModel):
     """The labels in a row that were given on blank spares while more picks waited than people can hold."""
     opened: dict[int, float] = {}
     """For the picks that someone has probably opened and not submitted, since when."""
+    classes: list[str] = []
+    """Those that the project had at the last pass."""
+    sought: dict[str, int] = {}
+    """For each class that was added and is being looked for, the number of examples at which that ends."""
+    extra: list[int] = []
+    """The first of the tasks, which are picked for those classes whatever the budget."""
 
     def changes_with_time(self, since: float, now: float) -> bool:
         """Whether an opened pick may have come to count as abandoned, or its lock have lapsed, between those times."""
@@ -94,7 +105,9 @@ def not_for_experts(state: State, tasks: list[TaskRow], picks: list[TaskRow]) ->
 
 
 def room_for_blanks(state: State, picks: list[TaskRow]) -> int:
-    """How many spares may be blank, given that a label on one counts towards the budget."""
+    """How many spares may be blank, given that a label on one counts towards the budget. A target needs more anyway."""
+    if state.target.verdict and not state.target.verdict.met:
+        return spares_for(state)
     left = state.budget - state.labelled - min(len(picks), _picks_shown(state))
     return min(max(left, 0), spares_for(state))
 
@@ -140,11 +153,34 @@ def next_plan(state: State, shift: Shift, now: float) -> Plan:
         if not any(task.skipped or task.id in abandoned for task in tasks)
     }
     left, lead = max(state.budget - state.labelled, 0), lead_for(state)
-    queue = [state.row_of[task] for task in plan.tasks if state.row_of.get(task) in candidates][:left]
+    plan, extra_before = _with_new_classes(plan, state, candidates), plan.extra
+    candidates = {row: task for row, task in candidates.items() if task not in plan.extra}
+    regular = (task for task in plan.tasks if task not in extra_before)
+    queue = [state.row_of[task] for task in regular if state.row_of.get(task) in candidates][:left]
     if len(queue) < min(lead, left):
         picker = Picker(state.budget, settings.selection, settings.batches)
         queue = picker.top_up(state.vote, queue, state.labelled, lead, candidates, urgent=shift.imported)
-    return plan.model_copy(update={"tasks": [candidates[row] for row in queue]})
+    return plan.model_copy(update={"tasks": [*plan.extra, *(candidates[row] for row in queue)]})
+
+
+def _with_new_classes(plan: Plan, state: State, candidates: dict[int, int]) -> Plan:
+    """A class that appears while people's labels name one that has gone is taken for that one, renamed."""
+    config, examples = state.setup.config, len(state.labelled_tasks)
+    added = [name for name in state.classes_without_example if plan.classes and name not in plan.classes]
+    if added and any(task.is_example and config.allowed(task.labels) != task.labels for task in state.tasks):
+        added = []
+    sought, extra = {}, list[int]()
+    for question in state.questions if state.examples and state.labelled else ():
+        for name in (name for name in question.classes if name in added or name in plan.sought):
+            end = plan.sought.get(name, examples + PICKS_FOR_A_NEW_CLASS)
+            found = sum(name in task.labels.get(question.name, ()) for task in state.labelled_tasks)
+            if (wanted := min(end - examples, EXAMPLES_OF_A_NEW_CLASS - found)) > 0 and candidates:
+                free = np.array([row for row, task in candidates.items() if task not in extra], dtype=int)
+                best = likely_members(state.vote, question, name, free, state.skipped_rows) if len(free) else free
+                sought[name] = end
+                extra += [candidates[row] for row in best[:wanted].tolist()]
+    classes = [name for question in state.questions for name in question.classes]
+    return plan.model_copy(update={"classes": classes, "sought": sought, "extra": extra[:MOST_LEAD]})
 
 
 def _patience(state: State) -> float:
@@ -166,7 +202,7 @@ def _with_opened_picks(plan: Plan, state: State, now: float) -> Plan:
         opened = dict.fromkeys(reached[: state.annotators + 1], now) | opened
     last = max((task.first_annotation for task in new), default=plan.last_annotation)
     in_turn = len(plan.tasks) <= state.annotators + 1 or any(task.id in places for task in new)
-    strays = sum(task.id not in state.audits.sampled and not task.predicted for task in new)
+    strays = sum(task.id not in state.audits.sampled and not task.predicted for task in new if not state.target.target)
     passed_over = 0 if in_turn else plan.passed_over + strays
     return plan.model_copy(update={"opened": opened, "last_annotation": last, "passed_over": passed_over})
 

@@ -24,9 +24,9 @@ def decide_preannotations(
 ) -> PreannotationDecision:
     """`tasks` are the project's, after the writes that `picks` asked for."""
     others = not_for_experts(state, tasks, picks.tasks)
-    filling = picks.preannotate_all or picks_nearly_done(state)
+    filling = picks.preannotate_all or (picks_nearly_done(state) and not state.target.target)
     wanted = filling or any(task.predicted and not task.finished for task in others)
-    predictions = (lmm.fusion.predictions() if lmm else state.vote.predictions) if wanted and state.snapshot else None
+    predictions = (lmm.predictions if lmm else state.vote.predictions) if wanted and state.snapshot else None
     forecast, viewable = _forecast(state, predictions), [task for task in others if task.id not in state.unviewable]
     count = spares_for(state) if filling and predictions else room_for_blanks(state, picks.tasks)
     spares = choose_spares(viewable, forecast.row_of, count)
@@ -43,11 +43,18 @@ def decide_preannotations(
     return PreannotationDecision(urgent, sorted(swept, key=lambda write: write.task.id), sweep)
 
 
+def _target_stage(state: State) -> list[int]:
+    """It changes whenever a target's audit freezes or releases pre-annotations."""
+    return (
+        [audit.sample.number for audit in state.target.verdict.audits if audit.standing] if state.target.verdict else []
+    )
+
+
 def _forecast(state: State, predictions: Predictions | None) -> Forecast:
     audits, row_of = state.audits, state.row_of
     model_version = state.snapshot.model_version if state.snapshot else state.setup.model_version
     asked = [(question.name, question.classes) for question in (predictions.options if predictions else ())]
-    basis = fingerprint(asked, model_version, audits.stage, audits.lowest_certified)
+    basis = fingerprint(asked, model_version, audits.stage, audits.lowest_certified, *_target_stage(state))
     if withheld := state.like_unusable_labels:
         row_of = {task_id: row for task_id, row in row_of.items() if task_id not in withheld}
-    return Forecast(row_of, predictions, basis, model_version, audits.frozen, audits.lowest_certified, state.embedding)
+    return Forecast(row_of, predictions, basis, model_version, state.frozen, audits.lowest_certified, state.embedding)

@@ -4,7 +4,7 @@
 |--------------|------------|----------------------------------------------------------------------------------|
 | below 0.01   | blank      | a pick or audit task                                                             |
 | 0.015        | blank      | a spare: if others hold every pick, Label Studio would otherwise say "no tasks"  |
-| 0.02 to 0.99 | filled     | a pre-annotation, scored by its chance of being right                            |
+| 0.02 to 1    | filled     | a pre-annotation, scored by its chance of being right                            |
 | none         | as it was  | a task that a person has finished                                                |
 | none         | withdrawn  | out of the queue: its image is unreadable or new, or the budget has no room left |
 
@@ -43,7 +43,7 @@ class Stamp(NamedTuple):
     predicted_basis: str | None = None
     predicted_by: str | None = None
     uncapped_score: float | None = None
-    """Its chance of being right, if its score in Label Studio is lower."""
+    """Its chance of being right, if its score in Label Studio is lower, or has been removed after a review."""
 
 
 class Write(NamedTuple):
@@ -86,10 +86,11 @@ class Forecast:
         elif self.predictions and row is not None:
             labels = self.predictions.labels(row)
             chance = round(max(float(self.predictions.scores[row]), LOWEST_SCORE), 4)
-            if labels == task.predicted and task.score and abs(chance - task.confidence) <= SCORE_TOLERANCE:
-                chance = task.confidence
         else:
             return None
+        near_enough = labels == task.predicted and task.score and abs(chance - task.confidence) <= SCORE_TOLERANCE
+        if near_enough and not (was and was.certified):
+            chance = task.confidence
         score = chance
         if self.lowest_certified and not (was and was.certified):
             score = min(chance, round(self.lowest_certified - CAPPED_RANGE * (1 - chance), 8))
@@ -131,8 +132,9 @@ def other_writes(
 def _wanted(task: TaskRow, forecast: Forecast, fill: bool, is_spare: bool) -> Write | None:
     if task.finished:
         # A label that was accepted in bulk is still the model's, with the same chance of being right.
+        shown = Stamp(uncapped_score=task.confidence if task.predicted else None)
         has_score = task.score is not None and not task.accepted
-        return Write(task, task.predicted, None, task.queued) if has_score else None
+        return Write(task, task.predicted, None, task.queued, shown) if has_score else None
     if (fill or task.predicted) and (write := forecast.write_for(task)):
         return write
     if task.is_preannotated and forecast.embedding:

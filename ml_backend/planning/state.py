@@ -7,12 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from aicl.questions import Floats, Label, Question
+from aicl.questions import Floats, Ints, Label, Question
 from aicl.vote import Vote
 from ml_backend.label_studio.annotations import Source
-from ml_backend.planning.audits import Audits
+from ml_backend.planning.audits import Audits, Frozen
 from ml_backend.planning.setup import Setup
 from ml_backend.planning.snapshot import Snapshot
+from ml_backend.planning.target import TargetAudits
 from ml_backend.store.rows import TaskRow, viewable
 
 
@@ -24,6 +25,7 @@ class State:
     in_scope: list[TaskRow]
     """The project's own tasks by id, then the examples that it borrows."""
     audits: Audits
+    target: TargetAudits
     snapshot: Snapshot | None
     """None until enough has been embedded."""
     captions: Mapping[str, Floats] = field(default_factory=dict)
@@ -119,10 +121,31 @@ class State:
         return {task.id for task in self.tasks if task.id in self.row_of and nearer[self.row_of[task.id]]}
 
     @cached_property
+    def frozen(self) -> dict[int, Frozen]:
+        return self.audits.frozen | self.target.frozen
+
+    @cached_property
+    def servable_rows(self) -> dict[int, int]:
+        """The pool's row for each task that any expert could be served, and could label."""
+        servable = (task.id for task in self.tasks if task.servable and task.id not in self.unviewable)
+        return {task_id: self.row_of[task_id] for task_id in servable if task_id in self.row_of}
+
+    @cached_property
+    def skipped_rows(self) -> Ints:
+        """Of the tasks that someone has skipped, though they could see them, and that nobody has labelled."""
+        skipped = (task.id for task in self.tasks if task.skipped and task.showable and not task.closed)
+        return np.array([self.row_of[task_id] for task_id in skipped if task_id in self.row_of], dtype=int)
+
+    @cached_property
+    def classes_without_example(self) -> list[str]:
+        seen = {(name, one) for task in self.labelled_tasks for name, label in task.labels.items() for one in label}
+        return [name for q in self.questions for name in q.classes if (q.name, name) not in seen]
+
+    @cached_property
     def unsettled_tasks(self) -> dict[int, list[TaskRow]]:
         """The `open_tasks` that are not frozen, and so may be picked or sent to the LMM."""
         unfrozen = {
-            row: [task for task in tasks if task.id not in self.audits.frozen] for row, tasks in self.open_tasks.items()
+            row: [task for task in tasks if task.id not in self.frozen] for row, tasks in self.open_tasks.items()
         }
         return {row: tasks for row, tasks in unfrozen.items() if tasks}
 

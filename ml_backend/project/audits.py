@@ -1,22 +1,19 @@
 """Starting, loading and cancelling a project's audits."""
 
-from typing import Annotated
-
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, Field
 
-from aicl.audit import design_audit
+from aicl.audit.subset import design_audit
 from aicl.errors import AiclError
 from ml_backend.config.lanes import Lane
-from ml_backend.config.project_settings import share_or_percentage
+from ml_backend.config.project_settings import ProjectSettings, Share
 from ml_backend.planning.audits import Audits, audits_that_freeze
 from ml_backend.planning.setup import Setup
+from ml_backend.planning.target import TargetAudits
 from ml_backend.reports.status import AuditPlan
 from ml_backend.store import Store
 from ml_backend.store.rows import Scope, TaskRow, viewable
 from ml_backend.store.schema import Audit
-
-Share = Annotated[float, BeforeValidator(share_or_percentage)]
 
 
 class AuditRequest(BaseModel):
@@ -32,9 +29,16 @@ def load_audits(store: Store, setup: Setup, tasks: list[TaskRow]) -> Audits:
     return Audits(setup.config, tasks, audits, candidates)
 
 
+def load_target(store: Store, setup: Setup, tasks: list[TaskRow]) -> TargetAudits:
+    return TargetAudits(setup, tasks, store.audits.target_samples(setup.project.id))
+
+
 def start_audit(store: Store, project_id: int, request: AuditRequest) -> AuditPlan:
     """Freeze the pre-annotations as they are published now, and draw the sample."""
-    store.projects.get(project_id)
+    if ProjectSettings.parse(store.projects.get(project_id).settings).target:
+        raise AiclError(
+            f"The project has a target, whose own audit certifies the whole set. `aicl status {project_id}` shows it."
+        )
     audits = store.audits.of_project(project_id)
     if audits and audits[-1].outcome is None:
         raise AiclError(f"An audit is under way. Let experts finish it, or run `aicl certify {project_id} --cancel`.")

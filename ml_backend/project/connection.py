@@ -11,6 +11,7 @@ from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.label_studio.controls import is_under
 from ml_backend.label_studio.names import BACKEND_TITLE, MODEL_VERSION, OUR_ORDER
 from ml_backend.label_studio.replies import BackendEntry, Json, RemoteProject
+from ml_backend.project.finished_notice import show_finished
 from ml_backend.project.lmm import approve
 from ml_backend.project.panel import hide_panel, old_panel_removals
 from ml_backend.project.services import Services
@@ -167,6 +168,7 @@ def _withdraw(services: Services, project: Project, remote: RemoteProject, entry
         # The earlier version is gone, or was the title that Label Studio itself filled in on connecting.
         label_studio.change_project(project.id, earlier | {"model_version": ""})
     hide_panel(services, project.id, remote)
+    show_finished(services, project, remote, None)
     services.store.evidence.replace(project.id, [])
     for remove in old_panel_removals(services, services.store.tasks.rows(Scope(project.id))):
         remove()
@@ -191,6 +193,9 @@ def _save(
     for name, description in (changes.get("descriptions") or {}).items():
         if description and name not in classes:
             raise AiclError(f"The project has no class {name!r} to describe. Choose from {', '.join(classes)}.")
+    for name, share in (changes.get("recall") or {}).items():
+        if share and name not in classes:
+            raise AiclError(f"The project has no class {name!r} to find. Choose from {', '.join(classes)}.")
     for old, new in (changes.get("renames") or {}).items():
         if new:
             _check_rename(config, old, new)

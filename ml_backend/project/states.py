@@ -6,9 +6,11 @@ from collections import defaultdict
 from cachetools import LRUCache
 
 from aicl.voting.zero_shot import class_captions
+from ml_backend.planning.audits import Audits
 from ml_backend.planning.setup import Setup
 from ml_backend.planning.state import State
-from ml_backend.project.audits import load_audits
+from ml_backend.planning.target import TargetAudits
+from ml_backend.project.audits import load_audits, load_target
 from ml_backend.project.pools import current_snapshot, text_vectors, unembedded_texts
 from ml_backend.project.services import Services
 from ml_backend.store import Store
@@ -55,7 +57,7 @@ def load_state(store: Store, setup: Setup, previous: State | None = None) -> Sta
     """`previous` lends its pool if that still holds."""
     tasks, images_left = store.tasks.rows(setup.scope), False
     if setup.config.why_left_to_annotators:
-        return State(setup, tasks, load_audits(store, setup, tasks), None)
+        return State(setup, tasks, *_audits(store, setup, tasks), None)
     if not (previous and _has_the_same_images(previous, setup, tasks)):
         images_left = any(store.images.unembedded(setup.scope, key, limit=1) for key in setup.encoder_keys)
         # Read again: if nothing was left to embed just now, these rows are complete.
@@ -70,7 +72,12 @@ def load_state(store: Store, setup: Setup, previous: State | None = None) -> Sta
     embedding = images_left or bool(texts_to_embed)
     arriving = embedding or store.clock() - setup.project.mirror.last_arrival_at < ARRIVAL_SECONDS
     snapshot = current_snapshot(store, setup, tasks, previous.snapshot if previous else None, arriving)
-    return State(setup, tasks, load_audits(store, setup, tasks), snapshot, vectors, texts_to_embed, embedding, arriving)
+    return State(setup, tasks, *_audits(store, setup, tasks), snapshot, vectors, texts_to_embed, embedding, arriving)
+
+
+def _audits(store: Store, setup: Setup, in_scope: list[TaskRow]) -> tuple[Audits, TargetAudits]:
+    own = [task for task in in_scope if task.project_id == setup.project.id] if setup.lenders else in_scope
+    return load_audits(store, setup, own), load_target(store, setup, own)
 
 
 def _has_the_same_images(previous: State, setup: Setup, tasks: list[TaskRow]) -> bool:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping
 
 from ml_backend.config.lanes import WORK_OF_LANE, Lane
+from ml_backend.config.project_settings import ProjectSettings
 from ml_backend.reports.status import JobStatus, Status
 from ml_backend.store import Store
-from ml_backend.store.schema import Job, Stage
+from ml_backend.store.schema import Job, Project, Stage
 
 
 def current_status(store: Store, project_id: int) -> Status:
@@ -15,12 +16,20 @@ def current_status(store: Store, project_id: int) -> Status:
     status.jobs = {lane: JobStatus.model_validate(job, from_attributes=True) for lane, job in jobs.items()}
     status.connected = project.backend_url is not None or (Lane.SYNC in jobs and jobs[Lane.SYNC].busy)
     status.unstaffed = list(dict.fromkeys(_unstaffed(store, jobs)))
+    status.done = status.done and _has_the_same_target(project, status)
     if Lane.EMBED in jobs:
         _add_embedding(store, status, jobs[Lane.EMBED])
     if status.lmm:
         status.lmm.requests = project.lmm.requests
         status.lmm.spend = None if status.lmm.spend_cap is None else round(project.lmm.spend, 6)
     return status
+
+
+def _has_the_same_target(project: Project, status: Status) -> bool:
+    """It may have been changed since the last report."""
+    now, then = ProjectSettings.parse(project.settings), status.target
+    wanted = (now.target, now.confidence, sorted(now.recall.values()))
+    return then is not None and wanted == (then.accuracy, then.confidence, sorted(then.recall.values()))
 
 
 def _add_embedding(store: Store, status: Status, job: Job) -> None:

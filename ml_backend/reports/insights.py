@@ -32,7 +32,7 @@ class Insights(BaseModel):
     accuracy: Accuracy | None
     """An estimate for the pre-annotations."""
     curve: list[tuple[int, float]]
-    """The vote's estimated accuracy against the number of labels."""
+    """The whole set's estimated accuracy as it stood at the time, by the number of people's labels."""
     advice: str
     classes: list[ClassCount]
     confusions: list[Confusion]

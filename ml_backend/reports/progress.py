@@ -6,7 +6,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from ml_backend.config.lanes import Lane
-from ml_backend.reports.status import LmmStatus, Status, Training, Version, dollars, duration
+from ml_backend.reports.outlook import TargetStatus, duration, percent, percent_down
+from ml_backend.reports.status import LmmStatus, Status, Training, Version, dollars
 
 VERSION_SCORES = {"vote": "vote", "nearest": "nearest example"}
 JUDGES = {"vote": "vote", "lmm": "LMM", "combined": "combined"}
@@ -65,7 +66,10 @@ def _stages(status: Status) -> Iterator[Stage]:
         "labelling",
         min(labelling.labelled, labelling.budget),
         labelling.budget,
-        _some(max(labelling.labelled - labelling.budget, 0), "more beyond the budget"),
+        _some(
+            max(labelling.labelled - labelling.budget, 0),
+            "more for the target" if status.target else "more beyond the budget",
+        ),
         _some(labelling.queued, "pick waiting" if labelling.queued == 1 else "picks waiting"),
         _some(labelling.reviewed, "pre-annotations reviewed"),
         _some(labelling.borrowed, "examples borrowed"),
@@ -78,6 +82,8 @@ def _stages(status: Status) -> Iterator[Stage]:
     shown = details if preannotation.started else ["starts with the last picks"]
     accepted = _some(preannotation.accepted_in_bulk, "more accepted in bulk")
     yield stage("Pre-annotated", "preannotation", preannotation.done, preannotation.total, *shown, accepted)
+    if status.target:
+        yield _target_stage(status.target)
     if lmm := status.lmm:
         yield stage("LMM answers", "lmm", lmm.checks + lmm.answered, lmm.checks_wanted + lmm.wanted, lmm.model)
         if lmm.spend_cap is not None:
@@ -94,8 +100,30 @@ def _stages(status: Status) -> Iterator[Stage]:
         yield stage("Training", "", training.done, training.total, training.stage)
 
 
+def _target_stage(target: TargetStatus) -> Stage:
+    left, auditing = target.effort.likely if target.effort else None, target.stage == "audit"
+    details = [target.effort.summary if target.effort and left else "", "being audited" * auditing]
+    details += [f"{percent_down(target.shown)} is guaranteed" * (auditing or target.stage == "done")]
+    share = 0 if left is None else target.by_people / max(target.by_people + left, 1)
+    amount = "finished" if target.stage == "done" else f"{target.by_people:,} labels"
+    return Stage(
+        name=f"Target of {percent(target.accuracy)}", share=share, amount=amount, details=[*filter(None, details)]
+    )
+
+
+def _outlook_remarks(status: Status) -> Iterator[Remark]:
+    if status.done and status.target:
+        yield Remark(kind="good", text=f"Finished: the whole set is {status.target.summary}.")
+    elif status.target:
+        yield Remark(kind="plain", text=f"The target: {status.target.summary}.")
+    if status.outlook:
+        yield Remark(kind="plain", text=status.outlook.summary)
+    yield from (Remark(kind="warning", text=text) for text in (status.target.obstacles if status.target else ()))
+
+
 def _remarks(status: Status) -> Iterator[Remark]:
     yield from (Remark(kind="error", text=error) for error in [*status.errors, *status.unstaffed])
+    yield from _outlook_remarks(status)
     for audit in status.audits:
         if audit.state != "running":
             yield Remark(kind="good" if audit.state == "certified" else "warning", text=audit.summary)

@@ -7,9 +7,12 @@ from pydantic import BaseModel, computed_field
 from aicl.accuracy import Accuracy
 from ml_backend.config.lanes import RECURRING_LANES
 from ml_backend.label_studio.names import RANKED_TAB
+from ml_backend.reports.outlook import Outlook, TargetStatus, duration
 
 # Failed images that the status names.
 MAX_LISTED_FAILURES = 20
+# Task ids in one message.
+MOST_TASKS_NAMED = 5
 # In an export's reply: how many rows it has, and how many tasks have no label.
 SUMMARY_HEADER = "X-Aicl-Summary"
 # While an import is being embedded, the first picks are chosen from this many images.
@@ -20,10 +23,15 @@ def dollars(amount: float | None) -> str:
     return f"US${amount or 0:,.{4 if 0 < (amount or 0) < 0.1 else 2}f}"
 
 
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{max(seconds, 1):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.0f} h"
+def task_count(tasks: int) -> str:
+    return "1 task" if tasks == 1 else f"{tasks:,} tasks"
+
+
+def named_tasks(ids: list[int]) -> str:
+    shown = ", ".join(map(str, ids[:MOST_TASKS_NAMED]))
+    return (
+        f"task {shown}" if len(ids) == 1 else f"{task_count(len(ids))} ({shown}{', …' * (len(ids) > MOST_TASKS_NAMED)})"
+    )
 
 
 class ImageFailure(BaseModel):
@@ -164,8 +172,12 @@ class AuditPlan(BaseModel):
     def summary(self) -> str:
         return (
             f"The audit takes {self.labels:,} extra expert labels, drawn from the surest {self.candidates:,} of "
-            f"{self.of:,} pre-annotations. If the scores are right, it has a {self.chance:.0%} chance of passing"
-            + (f", and then certifies about {self.usually_certified:,}." if self.chance else ".")
+            f"{self.of:,} pre-annotations. If the scores are right, it has "
+            + (
+                f"a {self.chance:.0%} chance of passing, and then certifies about {self.usually_certified:,}."
+                if self.chance >= 0.01
+                else "next to no chance of passing."
+            )
         )
 
 
@@ -184,6 +196,8 @@ class AuditReport(BaseModel):
     """Those of the set that passed which were not audited, and are still their tasks' labels."""
     superseded: int = 0
     """Those that were certified, and have since been labelled by a person, changed or deleted."""
+    classes: dict[str, int] = {}
+    """How many of the certified have each label, commonest first."""
     waiting: list[int] = []
     """The last few tasks, which Label Studio keeps from others for a day if someone has left them open."""
 
@@ -197,9 +211,12 @@ class AuditReport(BaseModel):
         found = f"{self.wrong} of the {self.size} audited were wrong{unjudged}."
         since = f" That bound was for {self.superseded:,} more too, since labelled by people or changed."
         found += since if self.superseded else ""
+        counts = [f"{count:,} {name}" for name, count in self.classes.items()]
+        listed = ", ".join(counts[:MOST_TASKS_NAMED]) + " and others" * (len(counts) > MOST_TASKS_NAMED)
+        made_of = f" They are {listed}; the bound says nothing of any one class." * bool(counts)
         return {
             "running": f"The audit for {bound} has {self.labelled} of its {self.size} labels.",
-            "certified": f"{self.certified:,} pre-annotations are certified: {bound}. {found}",
+            "certified": f"{self.certified:,} pre-annotations are certified: {bound}. {found}{made_of}",
             "failed": f"Nothing could be certified as {bound}: {found} Raise the budget, or allow more error.",
             "cancelled": f"The audit for {bound} was cancelled.",
         }[self.state]
@@ -230,6 +247,10 @@ class JobStatus(BaseModel):
 class Status(BaseModel):
     project: int
     title: str = ""
+    done: bool = False
+    """The project has a target, and it is met."""
+    target: TargetStatus | None = None
+    outlook: Outlook | None = None
     connected: bool = True
     backend_url: str | None = None
     tasks: int = 0
@@ -297,8 +318,14 @@ class Status(BaseModel):
             return "Say what the classes that are missing from the labelling config are called now, or add them to it."
         if self.left_to_annotators:
             return "Have annotators label the tasks in Label Studio, and then export."
+        if self.done:
+            return "The data set is finished. Export the labels, and the report."
+        if self.target and self.target.stage == "blocked":
+            return "Deal with the tasks that the target counts as wrong."
+        if self.target and (labelling.queued or self.target.queued):
+            return f"{press.replace('an expert', 'experts')}, and keep labelling until the data set is finished."
         if labelling.queued:
-            return f"{press}, and label {labelling.budget - labelling.labelled:,} more picks."
+            return f"{press}, and label {max(labelling.budget - labelling.labelled, labelling.queued):,} more picks."
         if self.audits and self.audits[-1].state == "running":
             audit = self.audits[-1]
             by_hand = f" If they are not served, open them from the table: tasks {', '.join(map(str, audit.waiting))}."
@@ -313,12 +340,14 @@ class Status(BaseModel):
             )
         if self.lmm and self.lmm.held:
             return "Approve the LMM's price, or go on with the pre-annotations as they are."
+        if self.target and self.target.stage != "picks":
+            return "Wait for the labels to be written."
         if self.shifted:
             return "Raise the budget, so that some of the new kind of images are labelled."
         if any(audit.certified for audit in self.audits):
             return "Export the certified labels, and have annotators review the rest."
         if self.preannotation.done:
-            return "Have annotators review the pre-annotations, least certain first; or certify them; or export."
+            return "Set a target, and experts are served what it takes. Or have annotators review the pre-annotations."
         given = labelling.labelled or labelling.reviewed or self.preannotation.accepted_in_bulk
         return "Export the labels." if given else "Wait for the first picks."
 

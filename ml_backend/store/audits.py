@@ -2,7 +2,7 @@ from typing import Any
 
 from sqlalchemy import select, update
 
-from ml_backend.store.schema import Audit, Json
+from ml_backend.store.schema import Audit, Json, TargetSample
 from ml_backend.store.table import Table
 
 
@@ -18,7 +18,14 @@ class AuditRecords(Table):
                 select(Audit.candidates).filter_by(project_id=audit.project_id, number=audit.number)
             ).one()
 
-    def add(self, audit: Audit) -> None:
+    def target_samples(self, project_id: int) -> list[TargetSample]:
+        """Oldest first."""
+        with self._transaction() as session:
+            return list(
+                session.scalars(select(TargetSample).filter_by(project_id=project_id).order_by(TargetSample.number))
+            )
+
+    def add(self, audit: Audit | TargetSample) -> None:
         with self._transaction() as session:
             session.add(audit)
 

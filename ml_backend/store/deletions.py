@@ -19,6 +19,7 @@ from ml_backend.store.schema import (
     LmmAnswer,
     Project,
     ProjectInsights,
+    TargetSample,
     Task,
     TaskImage,
 )
@@ -73,3 +74,5 @@ def _blank_audit_candidates(session: Session, project_id: int, gone: set[int]) -
     """Their places stay, since an audit's verdict goes by rank."""
     for audit in session.scalars(select(Audit).filter_by(project_id=project_id).options(undefer(Audit.candidates))):
         audit.candidates = [[entry[0], None, {}, 0] if entry[0] in gone else entry for entry in audit.candidates]
+    for sample in session.scalars(select(TargetSample).filter_by(project_id=project_id)):
+        sample.entries = [[entry[0], None, {}, 0, entry[4]] if entry[0] in gone else entry for entry in sample.entries]

@@ -48,6 +48,7 @@ class TaskRow(NamedTuple):
     first_annotation: int = 0
     saved_at: float = 0
     served: bool = False
+    corrected: bool = False
     labelled_item: str | None = None
     replaced_at: float = 0
     annotation_count: int = 0
@@ -116,6 +117,11 @@ class TaskRow(NamedTuple):
     def is_preannotated(self) -> bool:
         """Whether it waits for review, with a prediction that was made for the image that it has now."""
         return bool(self.predicted and self.predicted_item) and not self.finished and self.predicted_item == self.item
+
+    @property
+    def outcome(self) -> dict[str, Label]:
+        """The labels that it has now, from whichever source."""
+        return self.labels or self.accepted or (self.predicted if self.is_preannotated else NO_LABELS)
 
     @property
     def confidence(self) -> float:

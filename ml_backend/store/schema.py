@@ -111,6 +111,10 @@ class QueueState(Base):
     """A bulk import of predictions that has had no reply yet, and must not be sent again too soon."""
     preannotating: Mapped[bool] = mapped_column(default=False)
     """The budget has been spent once. Pre-annotation then goes on, even if more picks are wanted."""
+    for_target: Mapped[list[Any] | None] = mapped_column(JSON(none_as_null=True))
+    """The ids of the blank tasks that wait for experts on the way to the target, in order."""
+    instructions_were_shown: Mapped[bool | None]
+    """Label Studio's setting as it was before the notice that the work is finished."""
 
 
 class LmmState(Base):
@@ -168,6 +172,7 @@ class Task(Base):
     first_annotation: Mapped[int]
     saved_at: Mapped[float]
     served: Mapped[bool]
+    corrected: Mapped[bool]
     labelled_item: Mapped[str | None]
     """What was shown to those who labelled or opened it, if the image or the question has been replaced since."""
     replaced_at: Mapped[float]
@@ -306,6 +311,23 @@ class Audit(Base):
     outcome: Mapped[Json | None]
     candidates: Mapped[list[Any]] = mapped_column(deferred=True)
     """By rank: each task's id, content, labels, score, model version and item when the audit began."""
+
+
+class TargetSample(Base):
+    """The frozen labels of an audit on the way to a target. What experts say of them is in the tasks."""
+
+    __tablename__ = "target_samples"
+
+    project_id: Mapped[int] = _project_key(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    classes: Mapped[list[Any]]
+    """Those whose misses it bounds."""
+    set_size: Mapped[int]
+    questions: Mapped[Json]
+    """By control: whether it took several classes, and its classes."""
+    model_version: Mapped[str]
+    entries: Mapped[list[Any]]
+    """In the order of drawing: each task's id, item, labels, score and weight."""
 
 
 class ProjectInsights(Base):

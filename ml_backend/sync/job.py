@@ -11,6 +11,7 @@ from ml_backend.label_studio.replies import RemoteProject
 from ml_backend.planning.picks import Plan
 from ml_backend.planning.state import State
 from ml_backend.project.connection import is_connected, mark_disconnected
+from ml_backend.project.finished_notice import without_notice
 from ml_backend.project.services import Services
 from ml_backend.project.states import ARRIVAL_SECONDS, States
 from ml_backend.store.schema import Job, Project
@@ -66,7 +67,7 @@ class SyncJob:
             return None
         with self._store.mirrors.edit(project.id) as mirror:
             mirror.config = without_panel(remote.label_config or "")
-            mirror.instructions = _plain(remote.expert_instruction)
+            mirror.instructions = _plain(without_notice(remote.expert_instruction))
         Mirror(services, services.setup(project.id)).refresh(remote)
         return remote
 

@@ -6,13 +6,11 @@ from collections.abc import Iterator
 
 from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.planning.setup import Setup
-from ml_backend.reports.status import UnknownClass
+from ml_backend.reports.status import UnknownClass, named_tasks, task_count
 from ml_backend.store.rows import TaskRow
 
 # Missing classes that get a message each.
 MOST_CLASSES_NAMED = 10
-# Task ids in one message.
-MOST_TASKS_NAMED = 5
 
 
 def unknown_classes(config: LabellingConfig, tasks: list[TaskRow]) -> list[UnknownClass]:
@@ -70,14 +68,5 @@ def label_problems(setup: Setup, tasks: list[TaskRow], unknown: list[UnknownClas
         )
 
 
-def task_count(tasks: int) -> str:
-    return "1 task" if tasks == 1 else f"{tasks:,} tasks"
-
-
 def _named(tasks: list[TaskRow]) -> str:
-    ids = ", ".join(str(task.id) for task in tasks[:MOST_TASKS_NAMED])
-    return (
-        f"task {ids}"
-        if len(tasks) == 1
-        else f"{task_count(len(tasks))} ({ids}{', …' * (len(tasks) > MOST_TASKS_NAMED)})"
-    )
+    return named_tasks([task.id for task in tasks])

@@ -6,7 +6,7 @@ from aicl.io.tables import DOMAIN_FIELDS
 from ml_backend.config.lanes import Lane
 from ml_backend.fingerprint import fingerprint
 from ml_backend.label_studio.addresses import address_key
-from ml_backend.label_studio.annotations import AnnotationReader, Source
+from ml_backend.label_studio.annotations import AnnotationReader, Source, is_correction
 from ml_backend.label_studio.config import EVIDENCE_FIELD, field_value
 from ml_backend.label_studio.config_history import EDIT_SECONDS, ConfigHistory, last_shown_at
 from ml_backend.label_studio.names import MODEL_VERSION, OUR_VERSIONS
@@ -144,6 +144,11 @@ class Mirror:
         # Deleting a prediction removes the only sign that some annotations were made on top of it.
         if row["saved_at"] == before.saved_at and (before.source, row["source"]) == (Source.REVIEWED, Source.EXPERT):
             row["source"] = before.source
+        if row["source"] == Source.REVIEWED and (suggested := self._config.renamed(row["predicted"])):
+            latest = max((one for one in task.annotations if not one.was_cancelled), key=lambda one: one.updated_at)
+            row["corrected"] = is_correction(
+                latest, not suggested.items() <= row["labels"].items(), row["predicted_at"]
+            )
         moved = before.address_key not in ("", JOINER.join(image.address_key for image in images))
         return MirroredTask(row | self._replacement(task, row, before, moved), images, before.labelled_item)
 

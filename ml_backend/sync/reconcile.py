@@ -3,18 +3,24 @@
 import time
 from collections.abc import Sequence
 
+import numpy as np
+
 from ml_backend.config.lanes import Lane
 from ml_backend.label_studio.names import MODEL_VERSION
 from ml_backend.label_studio.replies import RemoteProject
 from ml_backend.planning.evidence import evidence_for
+from ml_backend.planning.finishing import FinishDecision, decide_finishing, stored_sample
 from ml_backend.planning.lmm_requests import LmmDecision, decide_requests
+from ml_backend.planning.outlook import Estimator, target_status
 from ml_backend.planning.picks import PickDecision, decide_picks
 from ml_backend.planning.preannotations import decide_preannotations
 from ml_backend.planning.state import State
+from ml_backend.project.finished_notice import show_finished
 from ml_backend.project.lmm_facts import load_lmm_facts
 from ml_backend.project.panel import old_panel_removals, show_panel
 from ml_backend.project.services import Services
-from ml_backend.reports.status import LmmStatus
+from ml_backend.reports.outlook import percent
+from ml_backend.reports.status import LmmStatus, Status
 from ml_backend.store.rows import Scope, TaskRow
 from ml_backend.sync.publisher import Publisher, Step
 from ml_backend.sync.report import add_time_left, describe
@@ -40,7 +46,8 @@ class Reconciliation:
         panel_trouble = show_panel(services, state.setup, state.tasks, self._remote)
         picks = self._queue_picks()
         lmm = self._order_requests(picks)
-        outdated = self._preannotate(picks, lmm)
+        finishing = self._queue_for_target(picks, lmm)
+        outdated = self._preannotate(picks._replace(tasks=[*picks.tasks, *finishing.skipped, *finishing.queue]), lmm)
 
         tasks = self._tasks_now()
         taken_over = take_over_order(services, project, self._remote) if any(task.queued for task in tasks) else None
@@ -57,12 +64,13 @@ class Reconciliation:
         ordered = taken_over or (self._remote if project.queue.order_set else None)
         if ordered and state.active and (cause := why_order_fails(project.id, ordered, picks.plan.passed_over)):
             status.ordering_problem = f"{cause} {offer_ranked_tab(services, project)}"
+        self._add_outlook(status, tasks, picks, lmm, finishing)
         add_time_left(status, project.report.status, store.clock())
         with store.reports.edit(project.id) as report:
             report.status = status.model_dump(mode="json")
-        if outdated or old_panels:
+        if unfinished := bool(outdated or old_panels or finishing.freeze):
             store.jobs.wake(project.id, Lane.SYNC)
-        return not (outdated or old_panels or lmm.batch)
+        return not (unfinished or lmm.batch)
 
     def _queue_picks(self) -> PickDecision:
         picks = decide_picks(self._state, self._store.clock())
@@ -87,6 +95,40 @@ class Reconciliation:
         else:
             self._store.jobs.drop_request(project_id, Lane.ASK)
         return decision
+
+    def _queue_for_target(self, picks: PickDecision, lmm: LmmDecision) -> FinishDecision:
+        """An audit that starts here is served from the next pass on."""
+        state = self._state
+        finishing = decide_finishing(state, self._tasks_now() if state.target.target else [], picks, lmm)
+        if finishing.plan and finishing.freeze:
+            self._store.audits.add(stored_sample(state, finishing.plan.freeze(np.random.default_rng())))
+        with self._store.queues.edit(self._project.id) as queue:
+            queue.for_target = [task.id for task in finishing.queue] or None
+        for step in self._publisher.steps(finishing.writes):
+            step.run()
+        return finishing
+
+    def _add_outlook(
+        self, status: Status, tasks: list[TaskRow], picks: PickDecision, lmm: LmmDecision, finishing: FinishDecision
+    ) -> None:
+        state, earlier = self._state, Status.model_validate(self._project.report.status or {"project": 0}).outlook
+        status.done = not state.embedding and state.target.is_done(tasks)
+        status.target = target = target_status(state, finishing, len(picks.tasks), status.done)
+        guarantee = (
+            target and f"It is at least {percent(target.accuracy)} right, with {percent(target.confidence)} confidence."
+        )
+        show_finished(self._services, self._project, self._remote, guarantee if status.done and guarantee else None)
+        if Estimator.can_estimate(state):
+            whole = (
+                (lmm.planner.predictions if lmm.planner else state.vote.predictions) if picks.preannotate_all else None
+            )
+            estimator = Estimator(state, whole)
+            effort = estimator.effort(finishing.plan)
+            status.outlook = estimator.outlook(
+                earlier.curve if earlier else [], None if state.setup.settings.recall else effort
+            )
+            if target:
+                target.effort = effort
 
     def _preannotate(self, picks: PickDecision, lmm: LmmDecision) -> int:
         """Returns how many writes there was no time for."""

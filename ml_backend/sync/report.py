@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from statistics import fmean
 
+from aicl.missing_classes import skipped_alike
 from ml_backend.label_studio.addresses import without_credentials
 from ml_backend.label_studio.annotations import Source
 from ml_backend.label_studio.replies import Json, RemoteProject
@@ -16,9 +17,11 @@ from ml_backend.reports.status import (
     Pace,
     Preannotation,
     Status,
+    named_tasks,
+    task_count,
 )
 from ml_backend.store.rows import TaskRow
-from ml_backend.sync.label_problems import label_problems, task_count, unknown_classes
+from ml_backend.sync.label_problems import label_problems, unknown_classes
 
 
 def describe(services: Services, state: State, remote: RemoteProject, tasks: list[TaskRow]) -> Status:
@@ -105,6 +108,16 @@ def _notes(services: Services, state: State) -> Iterator[str]:
         yield (
             f"People disagree on {task_count(ties)} with no majority. They export as disputed, and are not used as "
             "examples. To settle one, correct an annotation or mark the right one as ground truth."
+        )
+    if (
+        state.snapshot
+        and len(state.skipped_rows)
+        and len(alike := set(skipped_alike(state.vote, state.skipped_rows).tolist()))
+    ):
+        skipped = [task.id for task in state.tasks if task.skipped and state.row_of.get(task.id) in alike]
+        yield (
+            f"Experts have skipped {named_tasks(skipped)} that look alike, so a class may be missing. If so, add it to "
+            "the labelling config, and some images are picked for it. Until then its images get other classes."
         )
     for lender in setup.lenders if services.lmm and setup.settings.lmm_share else ():
         if not services.lets_images_out(lender):

@@ -68,6 +68,7 @@ def write_label_studio_json(rows: Iterable[ExportRow], config: LabellingConfig, 
     for number, row in enumerate(rows):
         facts = ("task_id", "source", "certified", "disputed", "image_changed")
         task: Json = {"data": row.data, "meta": {name: getattr(row, name) for name in facts}}
+        task["meta"] |= row.probabilities
         ours = {"result": config.result(row.labels)}
         if row.model_version:
             task["predictions"] = [ours | {"score": row.score, "model_version": row.model_version}]
@@ -97,6 +98,7 @@ def _record(row: ExportRow, config: LabellingConfig) -> Json:
     if len(config.controls) > 1:
         # In a CSV file, an empty cell alone would not tell "none of these" from no answer.
         record["unanswered"] = joined_classes(c.name for c in config.controls if c.name not in row.labels)
+    record |= row.probabilities
     data = {name: value for name, value in row.data.items() if name != config.image_field}
     return record | {
         f"data:{name}" if name in record or name.startswith("data:") else name: data[name] for name in data

@@ -14,7 +14,8 @@ from ml_backend.label_studio.config import EVIDENCE_FIELD
 from ml_backend.label_studio.config_history import ConfigHistory
 from ml_backend.label_studio.replies import Json, RemoteTask
 from ml_backend.planning.setup import Setup
-from ml_backend.project.audits import load_audits
+from ml_backend.project.audits import load_audits, load_target
+from ml_backend.project.pool_client import ClassProbabilities
 from ml_backend.project.services import Services
 from ml_backend.store.rows import TaskRow
 
@@ -26,6 +27,8 @@ class Filters(BaseModel):
     max_score: Score = None
     source: list[Source] = []
     certified: bool | None = None
+    probabilities: bool = False
+    """Not a filter: it adds each class's probability."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,8 @@ class ExportRow:
     model_version: str | None = None
     disputed: bool = False
     image_changed: bool = False
+    probabilities: dict[str, float | None] = field(default_factory=dict)
+    """By the name of their column."""
     annotations: list[Json] = field(default_factory=list)
     """People's, whole, for the format that holds them."""
 
@@ -55,10 +60,16 @@ class ExportRow:
 class Export:
     """Labels come from the mirror. Each task's own data comes from Label Studio, a page at a time."""
 
-    def __init__(self, services: Services, setup: Setup, filters: Filters) -> None:
+    def __init__(
+        self, services: Services, setup: Setup, filters: Filters, probabilities: ClassProbabilities | None = None
+    ) -> None:
         self._services, self._setup, self._filters = services, setup, filters
-        self._tasks = services.store.tasks.by_id(setup.project.id)
-        self._certified = load_audits(services.store, setup, list(self._tasks.values())).certified
+        self.tasks = services.store.tasks.by_id(setup.project.id)
+        self._certified = load_audits(services.store, setup, list(self.tasks.values())).certified
+        self.target = load_target(services.store, setup, list(self.tasks.values()))
+        self.done = self.target.is_done(self.tasks.values())
+        self._probabilities = probabilities
+        self._place_of = {task: place for place, task in enumerate(probabilities.tasks if probabilities else ())}
         self._reader = AnnotationReader(
             setup.config, ConfigHistory.model_validate(setup.project.mirror.config_history or {})
         )
@@ -69,9 +80,11 @@ class Export:
         label_studio, project_id = self._services.label_studio, self._setup.project.id
         for page in label_studio.tasks(project_id) if with_annotations else label_studio.task_data(project_id):
             for remote in page:
-                task = self._tasks.get(remote.id) or TaskRow(remote.id, project_id)
+                task = self.tasks.get(remote.id) or TaskRow(remote.id, project_id)
                 data = {name: value for name, value in remote.data.items() if name != EVIDENCE_FIELD}
                 row = self._labelled(ExportRow(task.id, self._setup.config.image_address(data), data), task)
+                row = replace(row, certified=True) if self.done and row.labels else row
+                row = replace(row, probabilities=self._probability_cells(task)) if self._probabilities else row
                 if row.source is Source.NONE:
                     self._unlabelled[self._why_unlabelled(task)] += 1
                 if row.passes(self._filters):
@@ -106,6 +119,18 @@ class Export:
             return row
         certified = task.id in self._certified and self._certified[task.id].labels == predicted
         return replace(row, score=task.confidence, certified=certified, model_version=task.predicted_by)
+
+    def _probability_cells(self, task: TaskRow) -> dict[str, float | None]:
+        """Empty where a person has given the label."""
+        assert self._probabilities is not None
+        questions, place = self._setup.config.questions, self._place_of.get(task.id)
+        cells: dict[str, float | None] = {}
+        for question in questions:
+            found = None if place is None or task.labels else self._probabilities.by_control.get(question.name)
+            values = [None] * len(question.classes) if found is None else found[place].astype(float).round(4).tolist()
+            prefix = f"probability:{question.name}:" if len(questions) > 1 else "probability:"
+            cells |= {prefix + name: value for name, value in zip(question.classes, values, strict=True)}
+        return cells
 
     def _why_unlabelled(self, task: TaskRow) -> str:
         if task.finished:

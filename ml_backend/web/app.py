@@ -3,10 +3,11 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
 
 from aicl.errors import AiclError
+from ml_backend.project.pool_client import Pools
 from ml_backend.project.services import Services
 from ml_backend.web.api import api_routes
 from ml_backend.web.console_routes import add_console
-from ml_backend.web.data import Nearest, data_routes
+from ml_backend.web.data import data_routes
 from ml_backend.web.guard import Guard
 from ml_backend.web.metrics import metrics_routes
 from ml_backend.web.panel_routes import panel_routes
@@ -15,14 +16,14 @@ from ml_backend.web.refusals import refusal
 from ml_backend.web.sessions import CONSOLE_PATH, Sessions
 
 
-def create_app(services: Services, nearest: Nearest) -> FastAPI:
+def create_app(services: Services, pools: Pools) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.include_router(protocol_routes(services))
     app.include_router(metrics_routes(services.store))
     # The console has the same routes under its own path, so that its cookie goes nowhere else on the host.
     for prefix in ("/api/projects", f"{CONSOLE_PATH}api/projects"):
         app.include_router(api_routes(services), prefix=prefix)
-        app.include_router(data_routes(services, nearest), prefix=prefix)
+        app.include_router(data_routes(services, pools), prefix=prefix)
     app.include_router(panel_routes(services))
     sessions = Sessions()
     add_console(app, services.environment.secret, sessions)

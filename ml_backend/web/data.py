@@ -2,7 +2,6 @@
 
 import tempfile
 from base64 import b64encode
-from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from typing import Annotated, Literal
@@ -14,12 +13,14 @@ from starlette.background import BackgroundTask
 from aicl.errors import AiclError
 from ml_backend.config.lanes import Lane
 from ml_backend.label_studio.replies import Json
+from ml_backend.project.pool_client import Pools
 from ml_backend.project.services import Services
 from ml_backend.reports.insights import Insights, Neighbour
 from ml_backend.reports.status import SUMMARY_HEADER
 from ml_backend.transfer.export_folders import write_class_folders
 from ml_backend.transfer.export_formats import WRITERS
 from ml_backend.transfer.export_rows import Export, Filters
+from ml_backend.transfer.report.page import quality_report
 from ml_backend.web.thumbnails import thumbnail_of
 
 # An export is sent in pieces of this size.
@@ -29,11 +30,8 @@ MAX_TABLE_BYTES = 50 * 2**20
 # The most neighbours that one request can ask for.
 MAX_NEIGHBOURS = 1000
 
-Nearest = Callable[[int, int, int], list[Neighbour]]
-"""Asks the coordinator, with a project, a task and a count."""
 
-
-def data_routes(services: Services, nearest: Nearest) -> APIRouter:
+def data_routes(services: Services, pools: Pools) -> APIRouter:
     routes, store = APIRouter(), services.store
 
     @routes.get("/{project_id}/outline")
@@ -64,7 +62,7 @@ def data_routes(services: Services, nearest: Nearest) -> APIRouter:
     def nearest_tasks(
         project_id: int, task_id: int, count: Annotated[int, Query(ge=1, le=MAX_NEIGHBOURS)] = 20
     ) -> list[Neighbour]:
-        return nearest(project_id, task_id, count)
+        return pools.nearest(project_id, task_id, count)
 
     @routes.get("/{project_id}/thumbnails/{task_id}")
     def thumbnail(project_id: int, task_id: int, request: Request) -> Response:
@@ -77,7 +75,7 @@ def data_routes(services: Services, nearest: Nearest) -> APIRouter:
         """Written to a nameless file first, so that a failure is an error and never a short download."""
         setup = services.setup(project_id)
         write = partial(write_class_folders, services.downloader) if kind == "zip" else WRITERS[kind]
-        export = Export(services, setup, filters)
+        export = Export(services, setup, filters, pools.probabilities(project_id) if filters.probabilities else None)
         with ExitStack() as unless_written:
             file = unless_written.enter_context(tempfile.TemporaryFile(dir=services.environment.data_folder))
             write(export.rows(with_annotations=kind == "json"), setup.config, file)
@@ -90,6 +88,12 @@ def data_routes(services: Services, nearest: Nearest) -> APIRouter:
         file.seek(0)
         pieces = iter(partial(file.read, PIECE_BYTES), b"")
         return StreamingResponse(pieces, 200, headers, "application/octet-stream", BackgroundTask(file.close))
+
+    @routes.get("/{project_id}/report")
+    def report(project_id: int) -> Response:
+        page = quality_report(services, services.setup(project_id), pools.probabilities(project_id))
+        headers = {"Content-Disposition": f"attachment; filename=project-{project_id}-report.html"}
+        return Response(page.encode(errors="replace"), headers=headers, media_type="text/html")
 
     @routes.post("/{project_id}/labels")
     def load_labels(

@@ -38,6 +38,8 @@ class Panel(BaseModel):
     examples: list[Example]
     lmm_label: str | None
     lmm_reason: str
+    finished: bool
+    """The project has met its target."""
 
 
 def panel_routes(services: Services) -> APIRouter:
@@ -107,6 +109,7 @@ def _panel(services: Services, setup: Setup, candidates: list[TaskRow]) -> Panel
         ],
         lmm_label=spelled(evidence.lmm_labels) or None,
         lmm_reason=evidence.lmm_reason,
+        finished=bool((setup.project.report.status or {}).get("done")),
     )
 
 

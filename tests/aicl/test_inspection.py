@@ -43,13 +43,10 @@ def test_wrong_labels_head_the_suspects_with_the_right_one_suggested(examples):
     assert {row: label for row, _, label, _ in top} == {row: (f"class {GROUPS[row]}",) for row in flipped}
 
 
-def test_the_curve_rises_while_labels_are_short_and_is_flat_once_they_are_not():
-    def last_gain(spread):
-        vectors, groups = blobs([100] * 4, spread)
-        curve = inspection.learning_curve(
-            Vote(Pool({"view": vectors}), [question_for(groups)], examples_for(range(64), groups))
-        )
-        assert [count for count, _ in curve] == [8, 16, 32, 64]
-        return curve[-1][1] - curve[-2][1]
-
-    assert last_gain(2.2) > 0.03 > last_gain(0.5)
+def test_a_rare_class_that_the_vote_misses_is_not_suspect_but_a_slip_in_a_clear_one_is():
+    given = np.where((np.arange(len(GROUPS)) % 4 == 0) & (GROUPS == 0), 4, GROUPS)
+    slip = int(np.flatnonzero(GROUPS == 1)[0])
+    given[slip] = 2
+    vote = Vote(Pool({"view": VECTORS}), [question_for(given)], examples_for(range(200), given))
+    assert sum(likelihood < 0.1 for *_, likelihood in inspection.label_doubts(vote)) > 2
+    assert [row for row, *_ in inspection.suspect_labels(vote)] == [slip]

@@ -89,7 +89,9 @@ def test_only_a_real_deletion_removes_what_is_stored_and_a_backup_restores_it(ma
 
         manager("DELETE", f"/api/projects/{project.id}")
         assert "is not connected" in restored.fails("wait", project.id)
-        eventually(lambda: count_rows(restored).keys() == {"alembic_version", "counters", "encoder_layouts", "workers"})
+        eventually(
+            lambda: count_rows(restored).keys() == {"alembic_version", "counters", "encoder_layouts", "staffing"}
+        )
 
 
 def test_where_the_order_is_ignored_a_ranked_tab_serves_the_picks(aicl, manager, page):

@@ -16,9 +16,11 @@ from tests.support.deployment import BACKEND_IP, CONCURRENCY, Deployment, read_c
 from tests.support.drawings import SHAPES, drawing, import_shapes, inline
 from tests.support.fake_lmm import Gallery, answer
 from tests.support.server import http_server
-from tests.support.users import IMAGES_IN_HAND, Project, choice, eventually
+from tests.support.users import Project, choice, eventually
 
 EXAMPLES, TASKS = 20, 160
+# On one core, four batches of 16.
+IMAGES_ON_ONE_WORKER = 64
 
 
 @pytest.fixture(scope="module")
@@ -163,7 +165,7 @@ def test_a_frozen_worker_loses_its_work_and_does_no_harm_when_it_thaws(deploymen
             assert status["preannotation"]["done"] == TASKS - EXAMPLES
             assert [failure["task"] for failure in status["embedding"]["failures"]] == [poison]
             assert deployment.crashes.read_text().count("crash") == 3
-            assert scene.fetched.total() <= TASKS + IMAGES_IN_HAND
+            assert scene.fetched.total() <= TASKS + IMAGES_ON_ONE_WORKER
 
             os.killpg(frozen.pid, signal.SIGCONT)
             eventually(lambda: "has gone to another worker" in deployment.log("three").read_text())

@@ -29,7 +29,7 @@ DIGIT_CONFIG = (
     + "</Choices></View>"
 )
 SMALL_ENCODER = {"AICL_ENCODERS": "small=timm:resnet18.a1_in1k"}
-# On one core, a worker embeds a batch of 16 while it fetches the next.
+# On one core and one machine, a project has two batches of 16 under way.
 ONE_CORE, IMAGES_IN_HAND = {"OMP_NUM_THREADS": "1", "AICL_DEVICE": "cpu"}, 32
 EVIDENCE_CONFIG = template("single_choice", list("0123456789"))
 

@@ -13,6 +13,14 @@ export async function send(method, path, body) {
   throw reply.status === 401 ? new LoggedOut(detail) : new Error(detail);
 }
 
+/** Have the browser save a reply under that name, which is returned. */
+export async function download(reply, name) {
+  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(await reply.blob()), download: name });
+  link.click();
+  URL.revokeObjectURL(link.href);
+  return name;
+}
+
 export class Project {
   constructor(id) {
     this.id = id;

@@ -1,16 +1,8 @@
-import { send } from "./backend.js";
-import { $, count, el, fill, onSubmit, percent, render, table } from "./dom.js";
-
-const isEdited = (input) => input.value !== input.defaultValue;
+import { download, send } from "./backend.js";
+import { $, count, el, fill, isEdited, onSubmit, percent, render, saveSettings, table } from "./dom.js";
 
 export function setUpControls(project) {
-  const save = async (form, changes) => {
-    await project.call("PATCH", "/settings", changes);
-    // From here on the fields follow the stored settings again, which someone else may change.
-    for (const input of form.querySelectorAll("input")) input.defaultValue = input.value;
-    form.reset();
-    return "Saved.";
-  };
+  const save = (form, changes) => saveSettings(project, form, changes);
 
   onSubmit($("#retry"), async () => (await project.call("POST", "/retry"), "Trying again."));
   onSubmit($("#budget"), (button, { budget }) => save($("#budget"), {
@@ -54,18 +46,16 @@ export function setUpControls(project) {
     return `Version ${version.number} ${version.accepted ? "is no worse, and is now in use" : "is worse, and is not used"}.`;
   });
 
-  onSubmit($("#export"), async (_, { kind, source, min_score, certified }) => {
+  onSubmit($("#export"), async (_, { kind, source, min_score, certified, probabilities }) => {
     const filters = [
       ...source.value.split(",").map((name) => ["source", name]),
       ["min_score", min_score.value],
       ["certified", certified.checked],
+      ["probabilities", probabilities.checked],
     ];
     await project.catchUp();
     const reply = await send("GET", `${project.path}/export/${kind.value}?${new URLSearchParams(filters.filter(([, value]) => value))}`);
-    const link = el("a", { href: URL.createObjectURL(await reply.blob()), download: `project-${project.id}.${kind.value}` });
-    link.click();
-    URL.revokeObjectURL(link.href);
-    return `Downloaded ${link.download}: ${reply.headers.get("X-Aicl-Summary")}`;
+    return `Downloaded ${await download(reply, `project-${project.id}.${kind.value}`)}: ${reply.headers.get("X-Aicl-Summary")}`;
   });
 
   onSubmit($("#load"), async (_, { table: { files: [file] } }) => {

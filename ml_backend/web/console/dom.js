@@ -51,3 +51,13 @@ export function table(headings, rows) {
   const row = (tag, cells) => el("tr", {}, cells.map((cell) => el(tag, {}, cell)));
   return el("table", {}, row("th", headings), rows.map((cells) => row("td", cells)));
 }
+
+export const isEdited = (input) => input.value !== input.defaultValue;
+
+export async function saveSettings(project, form, changes) {
+  await project.call("PATCH", "/settings", changes);
+  // From here on the fields follow the stored settings again, which someone else may change.
+  for (const input of form.querySelectorAll("input")) input.defaultValue = input.value;
+  form.reset();
+  return "Saved.";
+}

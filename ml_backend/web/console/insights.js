@@ -10,7 +10,7 @@ export function showInsights(insights, project) {
     heading("Estimated accuracy of the pre-annotations"),
     accuracy && el("div", { class: "figure" }, percent(accuracy.value)),
     hint(accuracy
-      ? `Likely ${percent(accuracy.low)} to ${percent(accuracy.high)}, going by their scores. Certify them for a guarantee.`
+      ? `Likely ${percent(accuracy.low)} to ${percent(accuracy.high)}, going by their scores. Only an audit gives a guarantee.`
       : "Known once experts have labelled some picks."),
     reviewed > 0 && el("p", {}, `Annotators changed ${count(changed)} of the ${count(reviewed)} that they reviewed. They get the least certain first.`),
     confusions.length > 0 && [
@@ -19,7 +19,7 @@ export function showInsights(insights, project) {
     ],
   ]);
   render($("#curve"), [curve, advice], () => [
-    heading("Would more labels help?"),
+    heading("The whole set's estimate, as labels came in"),
     curve.length > 1 ? [chart(curve), el("p", {}, advice)] : hint("Too few labels to say."),
   ]);
   render($("#classes"), classes, () => {
@@ -58,9 +58,7 @@ function chart(curve) {
       el("text", { x: left - 6, y: y(share) + 4, "text-anchor": "end" }, percent(share)),
     ]),
     el("polyline", { points: curve.map(([labels, share]) => `${x(labels)},${y(share)}`).join(" ") }),
-    curve.flatMap(([labels, share]) => [
-      el("circle", { cx: x(labels), cy: y(share), r: 3.5 }),
-      el("text", { x: x(labels), y: bottom + 15, "text-anchor": "middle" }, count(labels)),
-    ]),
+    curve.map(([labels, share]) => el("circle", { cx: x(labels), cy: y(share), r: 2.5 })),
+    [0, Math.round(most / 2), most].map((labels) => el("text", { x: x(labels), y: bottom + 15, "text-anchor": "middle" }, count(labels))),
     el("text", { x: (left + right) / 2, y: bottom + 31, "text-anchor": "middle" }, "labels"));
 }

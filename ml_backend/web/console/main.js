@@ -5,6 +5,7 @@ import { showInsights } from "./insights.js";
 import { EmbeddingMap } from "./map.js";
 import { setUpMending, showMending } from "./mending.js";
 import { showProgress } from "./progress.js";
+import { setUpTarget, showTarget } from "./target.js";
 
 const POLL_MILLISECONDS = 1000;
 // Insights are costly, so after working them out the page rests for several times as long.
@@ -69,6 +70,7 @@ function watchProject(project) {
 
   setUpControls(project);
   setUpMending(project);
+  setUpTarget(project);
   showInsights(null, project);
   keepDoing(async () => {
     const status = await project.call("GET");
@@ -79,6 +81,7 @@ function watchProject(project) {
       Object.assign($("#open-project"), { href: outline.url, hidden: false });
       showControls(status, settings, outline.classes, versions);
       showMending(status, outline.controls);
+      showTarget(status, settings, outline.classes);
     } finally {
       // Only now, so that no form can be used before it has its values; but also if the config is at fault.
       showProgress(status, project);
@@ -86,7 +89,7 @@ function watchProject(project) {
     }
 
     const { embedding, labelling, preannotation, encoder_version } = status;
-    const state = JSON.stringify([embedding.done, labelling, preannotation.done, preannotation.mean_score, encoder_version, status.label_problems]);
+    const state = JSON.stringify([embedding.done, labelling, preannotation.done, preannotation.mean_score, encoder_version, status.label_problems, status.target?.summary, status.done]);
     if (embedding.done && state !== described && !working) {
       refreshInsights(described === null);
       described = state;

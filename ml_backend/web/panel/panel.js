@@ -27,7 +27,7 @@ async function draw() {
   $("#examples div").replaceChildren(...panel.examples.map(figure));
   $("#lmm b").textContent = panel.lmm_label;
   $("#lmm i").textContent = panel.lmm_reason;
-  const parts = { "#suggestion": panel.suggested, "#examples": panel.examples.length, "#lmm": panel.lmm_label };
+  const parts = { "#finished": panel.finished, "#suggestion": panel.suggested, "#examples": panel.examples.length, "#lmm": panel.lmm_label };
   for (const [id, content] of Object.entries(parts)) $(id).hidden = !content;
   $("main").hidden = !Object.values(parts).some(Boolean);
 }

@@ -8,7 +8,7 @@ from io import BytesIO
 import pytest
 from PIL import Image
 
-from aicl.lmm import retries
+from aicl.lmm import backoff, retries
 from aicl.lmm.client import Lmm, LmmBusy, LmmHalted
 from aicl.lmm.models import KEY_VARIABLES, ModelName
 from aicl.lmm.prompts import Brief, Case
@@ -114,7 +114,7 @@ def test_a_stated_retry_delay_is_followed(ask, fake_lmm):
 
 
 def test_server_errors_back_off_and_end_in_a_pause(ask, fake_lmm, monkeypatch):
-    monkeypatch.setattr(retries, "FIRST_DELAY", 0.01)
+    monkeypatch.setattr(backoff, "FIRST_DELAY", 0.01)
     with pytest.raises(LmmHalted, match=r"not answering \(status 500\)") as halt:
         ask(*[Fault("broken")] * 6, retry=True)
     assert halt.value.retry_after

@@ -17,6 +17,7 @@ from ml_backend.planning.queue import is_pick
 from ml_backend.planning.setup import Setup
 from ml_backend.planning.snapshot import Snapshot
 from ml_backend.planning.state import State
+from ml_backend.planning.target import TargetAudits
 from ml_backend.store.rows import TaskRow
 from ml_backend.store.schema import Project, QueueState
 from tests.support.drawings import config_of
@@ -49,7 +50,7 @@ def state_of(tasks, budget, queue):
     setup = Setup(
         Project(id=1, queue=QueueState(**queue)), settings, config, "clip", EncoderSpec.parse("clip"), None, []
     )
-    return State(setup, tasks, Audits(config, tasks, [], {}), snapshot())
+    return State(setup, tasks, Audits(config, tasks, [], {}), TargetAudits(setup, tasks, []), snapshot())
 
 
 def written(tasks, writes):

@@ -125,7 +125,12 @@ class InMemoryLabelStudio:
     @route("POST", "/api/projects")
     def create_project(self, request):
         usual = {"sampling": "Sequential sampling", "model_version": "", "show_collab_predictions": True}
-        usual |= {"expert_instruction": "", "maximum_annotations": 1, "created_at": self._now()}
+        usual |= {
+            "expert_instruction": "",
+            "show_instruction": False,
+            "maximum_annotations": 1,
+            "created_at": self._now(),
+        }
         return self.projects.add(usual | request.body)
 
     @route("GET", "/api/projects/ID")

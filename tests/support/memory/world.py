@@ -134,7 +134,7 @@ class InMemoryAicl(Aicl):
         self.runner = InMemoryRunner(self.services, self.models)
         self.coordinator = Coordinator(self.services, self.runner)
         self.coordinator.take_over()
-        self._app = httpx.ASGITransport(create_app(self.services, self.coordinator.nearest))
+        self._app = httpx.ASGITransport(create_app(self.services, self.coordinator))
         self.world.servers[self.url] = lambda request: asyncio.run(self._answer(request))
         self.world.backends.append(self)
         try:

@@ -1,6 +1,7 @@
 """Splits projects by owner and images from tasks, and replaces workers' claims with messages.
 
-It also adds what people were shown, what predictions were made for, the panel's evidence and approval of the LMM.
+It also adds what people were shown, what predictions were made for, the panel's evidence, approval of the LMM and
+the samples for a target.
 """
 
 from typing import Any
@@ -18,6 +19,7 @@ TASK_COLUMNS: dict[str, tuple[Any, str | None]] = {
     "unasked": (sa.Boolean(), "false"),
     "agreement": (sa.Double(), "1"),
     "saved_at": (sa.Double(), "0"),
+    "corrected": (sa.Boolean(), "false"),
     "labelled_item": (sa.Text(), None),
     "replaced_at": (sa.Double(), "0"),
     "annotation_count": (INTEGER, "0"),
@@ -43,6 +45,12 @@ def upgrade() -> None:
         *_required(item=sa.Text, examples=sa.JSON, lmm_reason=sa.Text),
         *_optional(lmm_labels=sa.JSON),
     )
+    op.create_table(
+        "target_samples",
+        _project_key(),
+        sa.Column("number", INTEGER, primary_key=True, autoincrement=False),
+        *_required(classes=sa.JSON, set_size=INTEGER, questions=sa.JSON, model_version=sa.Text, entries=sa.JSON),
+    )
 
 
 def _split_projects() -> None:
@@ -59,6 +67,7 @@ def _split_projects() -> None:
         _project_key(),
         *_required(order_set=sa.Boolean, preannotating=sa.Boolean),
         *_optional(earlier_order=sa.JSON, ranked_tab=INTEGER, plan=sa.JSON, sweep=sa.JSON, pending_import=sa.JSON),
+        *_optional(for_target=sa.JSON, instructions_were_shown=sa.Boolean),
     )
     _move("queue_states", "order_set preannotating earlier_order ranked_tab plan sweep pending_import")
     op.create_table(

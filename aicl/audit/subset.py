@@ -1,7 +1,7 @@
-"""Certifying predictions: a bound on their error rate, from a random sample that experts label blind.
+"""Certifying the surest predictions: a bound on their error rate, from a sample of a fixed size.
 
 The predictions are frozen and ranked by score. Before any label is seen, a design fixes how far down the ranking the
-sample is drawn, and a few nested sets to test. Each set gets an exact hypergeometric test, under the fallback
+sample is drawn, and a few nested sets to test. Each set's part of the sample gives it a bound, under the fallback
 procedure (Wiens, 2003): a set has its own share of the allowed risk, plus what the set before it had if that one
 passed. Scores only steer the design; if they are wrong, less is certified, and the bound still holds.
 """
@@ -13,6 +13,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.stats import hypergeom
 
+from aicl.audit.bound import Evidence, share_of_risk
 from aicl.errors import AiclError
 from aicl.questions import Flags, Floats, Ints
 
@@ -42,14 +43,11 @@ class Design:
 
     def certified(self, ranks: Ints, wrong: Flags) -> int:
         """The size of the largest set that passes, or 0. The bound is on its members that were not audited."""
-        inside = ranks[:, None] < self.sets
-        chances = _p_values(
-            inside[wrong].sum(axis=0), inside.sum(axis=0), np.array(self.sets), self.sets[-1], self.labels, self.error
-        )
         largest, risk = 0, 0.0
-        for size, chance, share in zip(self.sets, chances, RISK_SHARES, strict=True):
+        for size, share in zip(self.sets, RISK_SHARES, strict=True):
             risk += share * self.risk
-            largest, risk = (size, risk) if chance <= risk else (largest, 0)
+            passed = _passes(wrong[ranks < size], size, self.labels * size / self.sets[-1], self.error, risk)
+            largest, risk = (size, risk) if passed else (largest, 0)
         return largest
 
     def prospects(self, scores: Floats) -> tuple[float, int]:
@@ -64,9 +62,8 @@ class Design:
 def design_audit(
     scores: Floats, error: float, confidence: float, earlier_audits: int = 0, most_labels: int | None = None
 ) -> Design:
-    """`scores` are in falling order. All of a project's audits share one risk, so luck cannot be tried again."""
-    share = (1 - FIRST_AUDIT_SHARE) / 2**earlier_audits if earlier_audits else FIRST_AUDIT_SHARE
-    risk = (1 - confidence) * share
+    """`scores` are in falling order."""
+    risk = (1 - confidence) * share_of_risk(earlier_audits, FIRST_AUDIT_SHARE)
     fewest = math.ceil(math.log(risk * RISK_SHARES[0]) / math.log(1 - error))
     if most_labels is not None and most_labels < fewest:
         raise AiclError(f"Even a faultless audit needs {fewest} labels to show this bound. Allow at least that many.")
@@ -84,20 +81,23 @@ def design_audit(
     # The first set is the smallest that passes with no error, even if it gets rather few of the sample.
     sizes = np.linspace(reach / 10, reach, 46).round().astype(int)
     few = hypergeom.ppf(0.05, reach, sizes, labels).astype(int)
-    first = sizes[_p_values(0 * sizes, few, sizes, reach, labels, error) <= risk * RISK_SHARES[0]].min(initial=reach)
+    faultless = ((size, np.zeros(count, dtype=bool)) for size, count in zip(sizes, few, strict=True))
+    passing = (n for n, wrong in faultless if _passes(wrong, n, labels * n / reach, error, risk * RISK_SHARES[0]))
+    first = next(passing, reach)
     return Design(error, risk, labels, tuple(np.linspace(first, reach, len(RISK_SHARES)).round().astype(int).tolist()))
 
 
-def _p_values(wrong: Ints, audited: Ints, sizes: Ints, reach: int, labels: int, error: float) -> Floats:
-    """For each set, the chance of so few errors in its sample if it has too many for its unaudited members' bound.
-
-    That number has to be fixed beforehand, so it allows for a large share of the sample, and a still larger one fails.
-    """
-    most_audited = _most_audited(tuple(sizes), reach, labels)
-    too_many = np.floor(error * (sizes - most_audited)) + 1
-    return np.where(audited <= most_audited, hypergeom.cdf(wrong, sizes, too_many, audited), 1)
+def _passes(wrong: Flags, size: int, planned: float, error: float, risk: float) -> bool:
+    """Whether a set's sample shows that no more than that share of its other members are wrong."""
+    judged = np.arange(size) < len(wrong)
+    evidence = Evidence(np.ones(size), judged, np.resize(wrong, size), [_stake(planned, size, error, risk)])
+    return evidence.against(math.floor(error * (size - len(wrong))) + 1) >= -math.log(risk)
 
 
-@lru_cache(8)
-def _most_audited(sizes: tuple[int, ...], reach: int, labels: int) -> Floats:
-    return hypergeom.ppf(0.995, reach, sizes, labels)
+@lru_cache(256)
+def _stake(planned: float, size: int, error: float, risk: float) -> float:
+    """The one with which a sample of the planned size passes with the most errors. It depends on no label."""
+    stakes, rate = np.linspace(0.05, 1, 20), error * (1 - planned / size / 2)
+    gain = np.log1p(stakes * rate)
+    errors_borne = (planned * gain + math.log(risk)) / (gain - np.log1p(stakes * (rate - 1)))
+    return float(stakes[errors_borne.argmax()]) if errors_borne.max() >= 1 else 1.0

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aicl.audit import design_audit
+from aicl.audit.subset import design_audit
 from aicl.errors import AiclError
 
 SURE = np.full(3000, 0.99)

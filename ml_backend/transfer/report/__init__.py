@@ -1,0 +1,1 @@
+"""The quality report: one page that stands alone."""
