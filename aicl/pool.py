@@ -18,7 +18,13 @@ RETRAINED_VIEW = "retrained"
 # A view retrained on few labels does the vote more harm than good, so it has to earn nearly all of its weight.
 PRIOR_SHARES = {TEXT_VIEW: 1.0, RETRAINED_VIEW: 0.01}
 # Principal components kept of each view.
-VIEW_WIDTH = 32
+VIEW_WIDTH = 48
+# A pool of more images than this keeps fewer, since the vote's time and memory grow with both.
+LARGE_POOL = 20_000
+# That many.
+LARGE_POOL_WIDTH = 32
+# Each component is divided by this power of its spread, so that the strongest do not drown the others.
+WHITENING = 0.3
 # Rows from which those are found.
 FITTED_ROWS = 3000
 # Rows that are worked on at a time, which bounds the memory.
@@ -64,8 +70,9 @@ class Pool:
         sample = read(_sample(rows, FITTED_ROWS, size, seed))
         self.view_names = list(sample)
         # Standardising a retrained view would bring back what training has taught it to ignore.
-        self._reductions = {name: _Reduction(view, name != RETRAINED_VIEW) for name, view in sample.items()}
-        self.views = np.zeros((size, len(sample), VIEW_WIDTH), dtype=np.float32)
+        width = VIEW_WIDTH if size <= LARGE_POOL else LARGE_POOL_WIDTH
+        self._reductions = {name: _Reduction(view, width, name != RETRAINED_VIEW) for name, view in sample.items()}
+        self.views = np.zeros((size, len(sample), width), dtype=np.float32)
         self._reduce(read, rows)
         image_views = sum(name not in PRIOR_SHARES for name in sample)
         weights = np.array([PRIOR_SHARES.get(name) or 1 / image_views for name in sample])
@@ -83,7 +90,7 @@ class Pool:
         """Unit vectors whose dot products are the weighted mean of the views' cosine similarities."""
         weights = self.prior_weights if weights is None else weights / weights.sum()
         weighted = self.views[rows] * np.sqrt(weights, dtype=np.float32)[:, None]
-        return weighted.reshape(len(weighted), len(weights) * VIEW_WIDTH)
+        return weighted.reshape(len(weighted), len(weights) * self.views.shape[2])
 
     def similarity_to(self, row: int, weights: Floats | None = None) -> Floats:
         """Of every row, as the dot product of their `features`."""
@@ -115,15 +122,17 @@ def _sample(rows: Ints, most: int, size: int, seed: int) -> Ints:
 
 
 class _Reduction:
-    def __init__(self, sample: Floats, standardise: bool) -> None:
+    def __init__(self, sample: Floats, width: int, standardise: bool) -> None:
         fitted = normalize(sample.astype(np.float32))
         self._mean: Floats | int = fitted.mean(axis=0) if standardise else 0
         spread = fitted.std(axis=0) if standardise else np.float32(1)
         self._spread = spread + (1e-3 * np.mean(spread) + 1e-6)
-        self._axes = randomized_svd(normalize(self._standardised(sample)), VIEW_WIDTH, n_iter=3, random_state=0)[2]
+        _, strengths, axes = randomized_svd(normalize(self._standardised(sample)), width, n_iter=3, random_state=0)
+        self._width, power = width, WHITENING if standardise else 0
+        self._axes = axes / (strengths[:, None] + 1e-3 * strengths[0] + 1e-9) ** power
 
     def __call__(self, view: Floats) -> Floats:
-        reduced = np.zeros((len(view), VIEW_WIDTH), dtype=np.float32)
+        reduced = np.zeros((len(view), self._width), dtype=np.float32)
         reduced[:, : len(self._axes)] = normalize(self._standardised(view) @ self._axes.T)
         # A view in which all images are alike still has to say that they are.
         reduced[~reduced.any(axis=1), 0] = 1

@@ -29,6 +29,7 @@ class Evidence:
         """
         self.found, self.unjudged = int((wrong & judged).sum()), int((~judged).sum())
         last = min(np.searchsorted(np.cumsum(~judged), MOST_UNJUDGED), np.flatnonzero(judged).max(initial=-1) + 1)
+        self._in_turn = int(judged.argmin())
         # A draw that nobody has judged is bet on as an error, which can only lower the wealth.
         lost = (wrong | ~judged)[:last]
         self._lost_before: Ints = np.cumsum(lost) - lost
@@ -38,15 +39,24 @@ class Evidence:
 
     def against(self, errors_left: int) -> float:
         """The logarithm of the highest wealth so far, supposing that many errors among the labels not judged."""
-        errors = np.maximum(errors_left + self.found - self._lost_before, 0)
-        with np.errstate(divide="ignore"):
-            wealth = np.log1p(self._bets * (errors / self._weight_left - self._loss)).cumsum(axis=1)
-        return float(np.max(np.logaddexp.reduce(wealth) - np.log(len(wealth)), initial=0))
+        return float(self._log_wealth(errors_left).max())
+
+    def wealth_in_turn(self, errors_left: int) -> float:
+        """The logarithm of the wealth just before the first draw that has no answer."""
+        wealth = self._log_wealth(errors_left)
+        return float(wealth[min(self._in_turn, len(wealth) - 1)])
 
     def most_errors_left(self, risk: float) -> int:
         """Wealth rises with the supposed number, so this is the last that is not rejected."""
         supposed = range(1, self.unjudged + 1)
         return bisect_left(supposed, -np.log(risk), key=self.against)
+
+    def _log_wealth(self, errors_left: int) -> Floats:
+        """At the start, and after each draw."""
+        errors = np.maximum(errors_left + self.found - self._lost_before, 0)
+        with np.errstate(divide="ignore"):
+            wealth = np.log1p(self._bets * (errors / self._weight_left - self._loss)).cumsum(axis=1)
+        return np.append(0, np.logaddexp.reduce(wealth) - np.log(len(wealth)))
 
 
 def share_of_risk(earlier_audits: int, first: float) -> float:

@@ -27,11 +27,11 @@ PRIOR_ERRORS = 3
 # An unfinished audit is replaced once more than this share of it has gone, or was closed with no blind label.
 MOST_LOST = 0.1
 # The labels still needed are likely to be at least this times the estimate.
-FORECAST_LOW = 0.6
+FORECAST_LOW = 0.4
 # And at most this times it.
-FORECAST_HIGH = 1.6
+FORECAST_HIGH = 1.5
 # The range is widened by this many labels each way, for the luck of the draw.
-FORECAST_MARGIN = 15
+FORECAST_MARGIN = 20
 
 
 class Forecast(NamedTuple):
@@ -183,7 +183,8 @@ class Plan:
         in_turn = group.doubts * len(group.units) <= OUT_OF_TURN
         draws = [0.0]
         for chances, (claim, most) in zip(group.chances, group.allowed.items(), strict=True):
-            wanted = -math.log(audit.risk) - audit.evidence[claim].against(most + 1)
+            wealth = audit.evidence[claim].wealth_in_turn(most + 1)
+            wanted = -math.log(audit.risk) - wealth if audit.most[claim] > most else 0
             draws.append(audit_labels(chances[in_turn], group.doubts[in_turn], most, wanted))
         self._labels += int((~in_turn).sum()) + max(draws)
 

@@ -10,11 +10,11 @@ from scipy.stats import norm, t
 from aicl.questions import Floats
 
 # The centre of the prior on the factor that turns outputs into logits, for two options.
-BINARY_SHARPNESS = 3.2
+BINARY_SHARPNESS = 3.5
 # It rises by this times the logarithm of the number of other options.
-RIVALS_SHARPNESS = 2.3
+RIVALS_SHARPNESS = 2.0
 # The prior's scale, for the logarithm of the factor.
-SHARPNESS_SPREAD = 0.25
+SHARPNESS_SPREAD = 0.2
 # The prior is Student's t, whose heavy tails let the data overrule it.
 DEGREES_OF_FREEDOM = 3
 # Picks seek out unusual images, so an unseen class is rarer in the pool than Good-Turing would make it.
@@ -33,7 +33,7 @@ REVIEW_ALLOWANCE = 0.15
 # That is in full from this many later examples on.
 REVIEWS_FOR_ALLOWANCE = 150
 # The reach of the examples is this quantile of their similarities to the nearest other example.
-LONELY_SHARE = 0.05
+LONELY_SHARE = 0.03
 # It is never taken to be less than this.
 LEAST_REACH = 0.05
 # A row's probabilities start to shrink when its nearest example is less similar than this times the reach.

@@ -11,11 +11,11 @@ from aicl.pool import RETRAINED_VIEW, Pool
 from aicl.questions import Flags, Floats, Ints
 
 # The prior for how fast the kernel falls with distance.
-DECAY = 0.5
+DECAY = 1.2
 # The variance of the class frequencies.
 OFFSET = 0.3
 # The prior for the variance of label noise.
-NOISE = 0.1
+NOISE = 0.15
 # How firmly the logarithm of a view's weight is held to its prior.
 WEIGHT_PRECISION = 1.0
 # The same for the noise.

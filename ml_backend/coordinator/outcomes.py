@@ -43,10 +43,11 @@ def record_interruption(services: Services, job: Job) -> None:
         jobs.end(job, False, job.error, job.failures)
         return
     error = AiclError(f"The backend has ended several times during the {job.lane} job. It may need more memory.")
-    if job.failures + 1 < MAX_CRASHES:
+    if job.crashes + 1 < MAX_CRASHES:
         _retry(services, job, _report(services, job, error, silently=True))
     else:
         record_outcome(services, job, error)
+    jobs.count_crash(job)
 
 
 def _retry(services: Services, job: Job, shown: str | None) -> None:

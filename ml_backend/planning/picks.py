@@ -144,7 +144,9 @@ def next_plan(state: State, shift: Shift, now: float) -> Plan:
     method = fingerprint(settings.selection, settings.batches, state.snapshot.encoders[0])
     newest = max(state.row_of, default=0)
     if method != plan.method or newest > plan.newest_task:
-        plan = plan.model_copy(update={"tasks": [], "method": method, "newest_task": newest})
+        # Experts who are at work label the first few before others can replace them, which would pass the budget.
+        kept = plan.tasks[: 2 * (state.annotators + 1)] if plan.opened and method == plan.method else []
+        plan = plan.model_copy(update={"tasks": kept, "method": method, "newest_task": newest})
 
     candidates = {
         row: tasks[0].id

@@ -34,7 +34,7 @@ class Jobs(Table):
     def start(self, project_id: int, lane: Lane, request: Json, delay: float = 0) -> int:
         """Wake a job that runs on request, first clearing what its last run left."""
         if not self.is_busy(project_id, lane):
-            self._set(project_id, [lane], result=None, error=None, failures=0)
+            self._set(project_id, [lane], result=None, error=None, failures=0, crashes=0)
         return self.wake(project_id, lane, delay, request)
 
     def cancel(self, project_id: int, lane: Lane) -> None:
@@ -71,7 +71,10 @@ class Jobs(Table):
     def end(self, job: Job, finished: bool, error: str | None, failures: int) -> None:
         """`finished` says that the tickets which the run began with have been dealt with."""
         ticket = job.requested if finished else job.finished
-        self._set(job.project_id, [job.lane], running=False, finished=ticket, error=error, failures=failures)
+        self._set(job.project_id, [job.lane], running=False, finished=ticket, error=error, failures=failures, crashes=0)
+
+    def count_crash(self, job: Job) -> None:
+        self._set(job.project_id, [job.lane], crashes=job.crashes + 1)
 
     def running(self) -> list[Job]:
         with self._transaction() as session:

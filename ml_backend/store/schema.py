@@ -354,6 +354,8 @@ class Job(Base):
     result: Mapped[Json | None]
     error: Mapped[str | None]
     failures: Mapped[int] = mapped_column(default=0)
+    crashes: Mapped[int] = mapped_column(default=0)
+    """How many of its runs in a row the coordinator has ended in."""
     request: Mapped[Json | None]
 
     @property

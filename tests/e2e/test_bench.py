@@ -92,6 +92,13 @@ def test_shift_and_stream(dataset, home):
     assert float(table.splitlines()[-1].split()[1]) > 80
 
 
+def test_finishing_beside_the_peer(dataset, home):
+    options = ["--encoder", "clip", "--seeds", 1, "--audits", 50, "--target", "80%"]
+    figures = command(home).json("bench", "finish", dataset, *options)
+    assert 20 < figures["labelled"] < min(figures["peer"], 80)
+    assert figures["target_missed"] == 0
+
+
 def test_speed_compares_with_plain_open_clip(dataset, home):
     figures = command(home).json("bench", "speed", dataset, "--limit", 8, "--quick")
     assert figures["min_cosine"] > 0.99

@@ -191,3 +191,12 @@ def test_preannotations_stay_while_a_restarted_backend_embeds_with_another_encod
         aicl.stalled_lanes.add("embed")
         assert len(aicl.records(project, "--source", "model")) == 8
     assert project.predictions() == before
+
+
+def test_an_import_during_the_last_picks_does_not_pass_the_budget(aicl, manager):
+    project, colleague = started(aicl, manager, 30, 8), manager.invite()
+    project.label_picks(6, pace=1)
+    screens = [project.open(), project.open(colleague)]
+    import_shapes(project, range(30, 200))
+    aicl.wait(project)
+    assert project.open_picks() == {screen.task for screen in screens}

@@ -142,6 +142,7 @@ def _replace_claims() -> None:
     op.drop_table("claims")
     op.drop_table("workers")
     op.add_column("jobs", sa.Column("running", sa.Boolean(), nullable=False, server_default=sa.text("false")))
+    op.add_column("jobs", sa.Column("crashes", INTEGER, nullable=False, server_default="0"))
     op.execute("UPDATE jobs SET running = worker IS NOT NULL")
     op.drop_column("jobs", "worker")
     op.create_table(
