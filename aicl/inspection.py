@@ -1,7 +1,8 @@
 """What a pool and its vote reveal about the data and the labels."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from statistics import median
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -25,7 +26,7 @@ ROWS_PER_BUCKET = 500
 LARGEST_BUCKET = 2000
 # Examples that are checked for a wrong label.
 MOST_EXAMINED = 1000
-# A label looks wrong if the other examples give it less than this times its share among them.
+# A label looks wrong if the other examples give it less than this, times its share and its usual probability.
 SUSPECT_BELOW = 0.08
 # And only if there are this many with that label, since fewer do not show what the class looks like.
 FEWEST_TO_JUDGE = 8
@@ -67,8 +68,10 @@ def near_copy_groups(pool: Pool) -> Ints:
 
 def loneliest(pool: Pool, count: int) -> Ints:
     """The rows that least resemble any other, loneliest first."""
-    rows = np.arange(len(pool))
-    return np.argsort(pool.resemblance(rows, pool.sample(rows, MAX_COMPARED), ignore_copies=True))[:count]
+    known = pool.unwhitened(pool.sample(np.arange(len(pool)), MAX_COMPARED))
+    chunks = (pool.unwhitened(rows) @ known.T for rows in row_chunks(len(pool)))
+    nearest = [chunk.max(axis=1, where=chunk <= NEAR_COPY_SIMILARITY, initial=-1) for chunk in chunks]
+    return np.argsort(np.concatenate(nearest))[:count]
 
 
 def label_doubts(vote: Vote) -> list[tuple[int, Question, Label, float]]:
@@ -88,12 +91,16 @@ def suspect_labels(vote: Vote) -> list[tuple[int, Question, Label]]:
     counts = {
         ballot.question: ballot.question.one_hot(list(ballot.labels.values())).sum(axis=0) for ballot in vote.ballots
     }
-    suspects = []
-    for row, question, suggested, likelihood in label_doubts(vote):
+    suspects, doubts, likelihoods = [], label_doubts(vote), defaultdict(list)
+    for row, question, _, likelihood in doubts:
+        likelihoods[question, vote.examples[row][question.name]].append(likelihood)
+    usual = {label: median(found) for label, found in likelihoods.items()}
+    for row, question, suggested, likelihood in doubts:
         given, other = (np.array(question.encode(label)) for label in (vote.examples[row][question.name], suggested))
         contested = counts[question][given != other, given[given != other]]
         share = contested.min(initial=len(vote.examples)) / counts[question][0].sum()
-        if len(contested) and contested.min() >= FEWEST_TO_JUDGE and likelihood < SUSPECT_BELOW * share:
+        threshold = SUSPECT_BELOW * share * usual[question, vote.examples[row][question.name]]
+        if len(contested) and contested.min() >= FEWEST_TO_JUDGE and likelihood < threshold:
             suspects.append((row, question, suggested))
     return suspects
 

@@ -69,8 +69,8 @@ class Pool:
         self.seed, self.fitted_size, rows = seed, size, np.arange(size)
         sample = read(_sample(rows, FITTED_ROWS, size, seed))
         self.view_names = list(sample)
-        # Standardising a retrained view would bring back what training has taught it to ignore.
         width = VIEW_WIDTH if size <= LARGE_POOL else LARGE_POOL_WIDTH
+        # Standardising a retrained view would bring back what training has taught it to ignore.
         self._reductions = {name: _Reduction(view, width, name != RETRAINED_VIEW) for name, view in sample.items()}
         self.views = np.zeros((size, len(sample), width), dtype=np.float32)
         self._reduce(read, rows)
@@ -105,6 +105,12 @@ class Pool:
         chunks = (self.features(rows[chunk]) @ known.T for chunk in row_chunks(len(rows)))
         return np.concatenate([chunk.max(axis=1, where=chunk <= highest, initial=-1) for chunk in chunks])
 
+    def unwhitened(self, rows: Ints | slice) -> Floats:
+        """Like `features`, with each component at its own spread. Whitening lifts the noise, which hides outliers."""
+        views = self.views[rows] * np.array([reduction.divisors for reduction in self._reductions.values()])
+        views *= np.sqrt(self.prior_weights)[:, None] / (np.linalg.norm(views, axis=-1, keepdims=True) + 1e-12)
+        return views.reshape(len(views), -1)
+
     def sample(self, rows: Ints, most: int) -> Ints:
         """At most that many of `rows`, in their order. Small changes to `rows` change the sample little."""
         return _sample(rows, most, len(self), self.seed)
@@ -129,7 +135,9 @@ class _Reduction:
         self._spread = spread + (1e-3 * np.mean(spread) + 1e-6)
         _, strengths, axes = randomized_svd(normalize(self._standardised(sample)), width, n_iter=3, random_state=0)
         self._width, power = width, WHITENING if standardise else 0
-        self._axes = axes / (strengths[:, None] + 1e-3 * strengths[0] + 1e-9) ** power
+        self.divisors = np.ones(width, dtype=np.float32)
+        self.divisors[: len(axes)] = (strengths + 1e-3 * strengths[0] + 1e-9) ** power
+        self._axes = axes / self.divisors[: len(axes), None]
 
     def __call__(self, view: Floats) -> Floats:
         reduced = np.zeros((len(view), self._width), dtype=np.float32)

@@ -64,18 +64,18 @@ def design_audit(
 ) -> Design:
     """`scores` are in falling order."""
     risk = (1 - confidence) * share_of_risk(earlier_audits, FIRST_AUDIT_SHARE)
-    fewest = math.ceil(math.log(risk * RISK_SHARES[0]) / math.log(1 - error))
+    fewest = math.ceil(-math.log(risk * RISK_SHARES[0]) / math.log1p(error))
     if most_labels is not None and most_labels < fewest:
         raise AiclError(f"Even a faultless audit needs {fewest} labels to show this bound. Allow at least that many.")
     promised = np.cumsum(1 - scores) / np.arange(1, len(scores) + 1)
     reach = int(np.flatnonzero(promised <= PROMISED_SHARE * error).max(initial=-1)) + 1
     usual = max(round(USUAL_SIZE_FACTOR * math.log(risk) / math.log(1 - error)), fewest)
     labels = min(most_labels or usual, reach // 2)
-    if labels < fewest:
+    if labels < fewest or not _passes(np.zeros(labels, dtype=bool), reach, labels, error, risk * RISK_SHARES[0]):
         raise AiclError(
             f"Nothing can be certified: going by their scores, {reach:,} of the {len(scores):,} pre-annotations are "
             f"good enough for {100 * error:g}% error, and an audit pays only for about {2 * fewest:,} or more. "
-            "Raise the budget, allow more error, or have people review them."
+            "Raise the budget, allow more error or more labels, or have people review them."
         )
 
     # The first set is the smallest that passes with no error, even if it gets rather few of the sample.

@@ -16,7 +16,7 @@ RIVALS_SHARPNESS = 2.0
 # The prior's scale, for the logarithm of the factor.
 SHARPNESS_SPREAD = 0.2
 # The prior is Student's t, whose heavy tails let the data overrule it.
-DEGREES_OF_FREEDOM = 3
+DEGREES_OF_FREEDOM = 1
 # Picks seek out unusual images, so an unseen class is rarer in the pool than Good-Turing would make it.
 UNSEEN_DISCOUNT = 0.5
 # The factor is raised by this. It is fitted too low, as a held-out pick leaves a gap where classes meet.
@@ -64,7 +64,7 @@ class Calibration:
             floor += unseen * UNSEEN_DISCOUNT * min(good_turing / unseen.sum(), 1 / options)
         # A class's only example cannot be got right once it is held out, which says nothing of the other images.
         truth, first, later = (truth * (counts > 1))[:FITTED_EXAMPLES], *np.split(held_out, [FITTED_EXAMPLES])
-        steps = np.linspace(-8, 5, 66)
+        steps = np.linspace(-12, 5, 69)
         factors = (BINARY_SHARPNESS + RIVALS_SHARPNESS * np.log(options - 1)) * np.exp(SHARPNESS_SPREAD * steps)
         fit = np.array([(cls(factor, floor)(first) * truth).sum() for factor in factors])
         allowance = np.interp(examples, [ALLOWANCE_FROM, ALLOWANCE_FULL], [1, PICK_ALLOWANCE])

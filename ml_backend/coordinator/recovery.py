@@ -12,6 +12,8 @@ log = logging.getLogger(__name__)
 
 # A message that has not started is sent again after at most this long. A second copy does no harm.
 RESEND_SECONDS = 3
+# The error of a message that was started and never came back, as after a restart or on a full disk.
+WORKER_LOST = "its worker was lost"
 
 
 class Recovery:
@@ -42,9 +44,7 @@ class Recovery:
                 del self._missing_since[message.id]
                 if store.messages.mark_sent_again(message.id):
                     self._runner.send(Lane(message.lane), message.id, self._on_end)
-            elif seconds >= self._runner.patience and store.messages.end(
-                message.id, Stage.CRASHED, "its worker was lost"
-            ):
+            elif seconds >= self._runner.patience and store.messages.end(message.id, Stage.CRASHED, WORKER_LOST):
                 log.warning(
                     "A worker was lost; its %s work goes to another",
                     message.lane,

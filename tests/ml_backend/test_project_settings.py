@@ -29,7 +29,7 @@ def test_budgets(extra_params, tasks, budget):
         ("[" * 100_000, "not JSON"),
         (" " * 300_000, "longer than"),
         ("70", "must be a JSON object"),
-        ('{"budgte": 70}', "no setting 'budgte'; choose from budget"),
+        ('{"budgte": 70}', "no setting 'budgte'; choose from target, .*budget"),
         *[(f'{{"budget": {value}}}', "budget: must be a count") for value in ("-1", "0.1", "true", '"101%"', "[]")],
         ('{"spend_cap": NaN}', "spend_cap"),
         ('{"lmm_share": 30}', "lmm_share"),

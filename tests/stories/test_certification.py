@@ -23,7 +23,7 @@ def ready(aicl, manager, digits):
 def test_a_blind_audit_certifies_labels_that_then_stay_as_they_were(aicl, manager, ready):
     project, examples = ready
     assert "Nothing can be certified" in aicl.fails("certify", project.id, "--error", "1%")
-    assert "needs 12 labels" in aicl.fails("certify", project.id, *BOUND, "--max-labels", 5)
+    assert "needs 14 labels" in aicl.fails("certify", project.id, *BOUND, "--max-labels", 5)
     plan = aicl.json("certify", project.id, *BOUND, "--dry-run")
     before = project.preannotations()
     assert len(before) == 120

@@ -2,6 +2,8 @@
 
 import pytest
 
+from aicl.voting.predictions import HIGHEST_SCORE
+
 from tests.support.drawings import SHAPES, config_of, import_shapes
 from tests.support.users import Project, choice
 
@@ -129,7 +131,7 @@ def certified(aicl, manager):
 def test_the_uncertified_are_served_first_and_there_is_one_count(aicl, certified):
     project, tasks = certified
     uncertified = aicl.records(project, "--uncertified", "--source", "model")
-    assert max(row["score"] for row in uncertified.values()) == 0.99
+    assert max(row["score"] for row in uncertified.values()) == HIGHEST_SCORE
     served = []
     for _ in range(len(uncertified) + 3):
         served.append(screen := project.open())

@@ -8,6 +8,8 @@ import pytest
 from aicl.errors import AiclError
 from aicl.pool import Pool
 from ml_backend.config.lanes import Lane
+from ml_backend.coordinator.recovery import WORKER_LOST
+from ml_backend.store.schema import Stage
 from ml_backend.sync.reconcile import Reconciliation
 from tests.support.drawings import SHAPES, drawing, import_shapes
 from tests.support.fake_lmm import Fault, Gallery, answer
@@ -94,6 +96,20 @@ def test_one_projects_stuck_batches_leave_room_for_anothers(world, aicl, manager
     assert all(map(aicl.store.messages.start, stuck))
     aicl.stalled_lanes.clear()
     assert (len(stuck), aicl.wait(connected(aicl, manager))["preannotation"]["done"]) == (2, 16)
+
+
+def test_a_lost_worker_is_not_taken_for_an_encoder_that_cannot_be_loaded(world, aicl, manager):
+    aicl.stalled_lanes.add("embed")
+    project, queue = connected(aicl, manager), aicl.runner.queues[Lane.EMBED]
+    for _ in range(6):
+        world.sleep(1)
+        while queue:
+            message = queue.pop()
+            aicl.store.messages.start(message)
+            aicl.store.messages.end(message, Stage.CRASHED, WORKER_LOST)
+    aicl.stalled_lanes.clear()
+    assert aicl.store.jobs.find(project.id, Lane.EMBED).error is None
+    assert aicl.wait(project)["preannotation"]["done"] == 16
 
 
 @pytest.mark.parametrize("started", [False, True], ids=["by the broker", "by a worker"])

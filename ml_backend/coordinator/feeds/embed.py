@@ -6,6 +6,7 @@ from functools import partial
 from aicl.strategies import Depth
 from ml_backend.config.lanes import MAX_CRASHES, Lane
 from ml_backend.fingerprint import fingerprint
+from ml_backend.coordinator.recovery import WORKER_LOST
 from ml_backend.project.pools import unembedded_texts
 from ml_backend.project.services import Services
 from ml_backend.store.images import Fetch, ImageId, Unembedded
@@ -65,6 +66,8 @@ class EmbedFeed:
             )
             self._store.jobs.wake(self._project_id, Lane.SYNC)
         if message.stage != Stage.CRASHED or outcome.stored:
+            return None
+        if outcome.device is None and message.error == WORKER_LOST:
             return None
         if outcome.device is None:
             return f"The process that loads the encoder has ended ({message.error}). It may need more memory."
