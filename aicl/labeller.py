@@ -74,8 +74,9 @@ class Labeller:
             skipped.add(self._rows[file.resolve()])
         while not self.done:
             if self._examples:
-                plan = self._session.advance(goal, self._examples, self._vote().predictions, skipped)
-                queue = plan.top_up([row for row in queue if row not in skipped])
+                vote = self._vote()
+                plan = self._session.advance(goal, self._examples, vote.predictions, skipped)
+                queue = plan.top_up([row for row in queue if row not in skipped], search=vote.likeness_to_class)
             if not queue:
                 raise AiclError("The target cannot be met while so many images are skipped. Label those, or lower it.")
             for row in takewhile(lambda _: not self.done, queue[:LABELS_PER_REFIT]):

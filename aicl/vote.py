@@ -10,6 +10,7 @@ from scipy.special import softmax
 from aicl.pool import MAX_COMPARED, NEAR_COPY_SIMILARITY, Pool
 from aicl.questions import Floats, Ints, Label, Labels, Question
 from aicl.voting.calibration import Calibration, margins, shrink_out_of_distribution
+from aicl.voting.class_search import likeness_to_class
 from aicl.voting.predictions import Predictions
 from aicl.voting.regression import Regression
 
@@ -127,6 +128,12 @@ class Vote:
     def predictions(self) -> Predictions:
         voted = {ballot.question: ballot.log_probabilities for ballot in self.ballots}
         return Predictions({**self.zero_shot, **voted}, self.examples)
+
+    def likeness_to_class(self, name: str, rows: Ints) -> Floats:
+        """For ranking the rows. Until the class has an example, it is the vote's probability."""
+        if any(name in label for labels in self.examples.values() for label in labels.values()):
+            return likeness_to_class(self.pool, self.examples, name, rows)
+        return self.predictions.chance_of_class(rows, name)
 
     def predictions_at(self, rows: Ints) -> Predictions:
         """For these rows alone, numbered from 0, which is quicker in a large pool. None is treated as an example."""

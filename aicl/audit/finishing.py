@@ -1,7 +1,7 @@
 """The way to a target: label the most doubtful while that pays, then freeze the rest and audit it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from aicl.audit.bound import draw_order
 from aicl.audit.costs import audit_labels, cheapest_way, weights_for
 from aicl.audit.target import Audit, Claim, Sample, Target, Verdict, has_class
-from aicl.questions import Floats, Labels
+from aicl.questions import Floats, Ints, Labels
 from aicl.voting.predictions import Predictions
 
 # Tasks that wait for experts. More would be chosen with fewer labels known; fewer could run out.
@@ -22,6 +22,8 @@ KEPT_FACTOR = 2
 OPTIMISM = 0.55
 # In an audit, a label is checked out of turn if it is this many times as doubtful as the target allows on average.
 OUT_OF_TURN = 3.0
+# A class is searched for while the scores expect more than this share of its allowed misses.
+SEARCH_ABOVE = 0.5
 # Before an audit, the scores are trusted as if they had foretold this many errors rightly.
 PRIOR_ERRORS = 3
 # An unfinished audit is replaced once more than this share of it has gone, or was closed with no blind label.
@@ -32,6 +34,9 @@ FORECAST_LOW = 0.4
 FORECAST_HIGH = 1.5
 # The range is widened by this many labels each way, for the luck of the draw.
 FORECAST_MARGIN = 20
+
+Search = Callable[[str, Ints], Floats]
+"""How much each of those rows looks like that class."""
 
 
 class Forecast(NamedTuple):
@@ -79,8 +84,20 @@ class Group:
         self.doubts: Floats = (self.chances / (np.array([*allowed.values()])[:, None] + 1)).sum(axis=0)
 
     def most_doubtful(self, count: int) -> list[int]:
+        return self._highest(self.doubts, count)
+
+    def most_wanted(self, count: int, search: Search | None) -> list[int]:
+        """The likeliest members of each class that has too many misses, in turns, or else the most doubtful."""
+        claims = zip(self.allowed.items(), self.chances, strict=True)
+        sought = [name for (name, most), chances in claims if name and chances.sum() > SEARCH_ABOVE * most]
+        if not (search and sought):
+            return self.most_doubtful(count)
+        found = [self._highest(search(name, self.rows), count) for name in sought]
+        return list(dict.fromkeys(unit for turn in zip(*found, strict=True) for unit in turn))[:count]
+
+    def _highest(self, values: Floats, count: int) -> list[int]:
         """One unit of each row, since its label settles the vote on the copies. Those come last."""
-        order = np.argsort(-self.doubts, kind="stable")
+        order = np.argsort(-values, kind="stable")
         copies = np.ones(len(order), dtype=bool)
         copies[np.unique(self.rows[order], return_index=True)[1]] = False
         return self.units[order[np.argsort(copies, kind="stable")[:count]]].tolist()
@@ -111,14 +128,14 @@ class Plan:
             return Forecast(0, 0, 0)
         return Forecast.around(self._labels, max(at_least, 1), len(self.rows))
 
-    def top_up(self, waiting: Sequence[int], length: int = QUEUE_LENGTH) -> list[int]:
+    def top_up(self, waiting: Sequence[int], length: int = QUEUE_LENGTH, search: Search | None = None) -> list[int]:
         """The new queue. Those that are `waiting` keep their places while they are still wanted."""
         most, wanted = KEPT_FACTOR * length, list[int]()
         for group in self._auditing:
             # Checking a label that the vote has come to doubt removes an error, which counts for every draw.
             doubted = int((group.doubts * len(group.units) > OUT_OF_TURN).sum())
             wanted += [*group.most_doubtful(min(doubted, most)), *group.units[:most].tolist()]
-        wanted += self._fresh.most_doubtful(most) if self._fresh else []
+        wanted += self._fresh.most_wanted(most, search) if self._fresh else []
         return list(dict.fromkeys([*(unit for unit in waiting if unit in wanted), *wanted]))[:length]
 
     def freeze(self, rng: np.random.Generator) -> Sample:

@@ -47,7 +47,7 @@ def run_to_target(
     while True:
         plan = session.advance(target, given, vote.predictions)
         _observe(run, plan, truth)
-        queue = plan.top_up([row for row in queue if row not in given])
+        queue = plan.top_up([row for row in queue if row not in given], search=vote.likeness_to_class)
         for row in queue[:LABELS_PER_REFIT]:
             given[row] = truth[row]
             if session.verdict(target, given).met:

@@ -30,6 +30,8 @@ ALLOWANCE_FULL = 70
 FITTED_EXAMPLES = 100
 # Reviewing the least certain leaves the easier images. The factor is raised by up to this, as far as that has happened.
 REVIEW_ALLOWANCE = 0.15
+# The same for a choice between two classes, where review clears the one boundary that there is.
+BINARY_REVIEW_ALLOWANCE = 0.8
 # That is in full from this many later examples on.
 REVIEWS_FOR_ALLOWANCE = 150
 # The reach of the examples is this quantile of their similarities to the nearest other example.
@@ -70,7 +72,8 @@ class Calibration:
         allowance = np.interp(examples, [ALLOWANCE_FROM, ALLOWANCE_FULL], [1, PICK_ALLOWANCE])
         if len(later) and len(unlabelled):
             harder = np.clip(1 - margins(later).mean() / (margins(unlabelled).mean() + 1e-9), 0, 1)
-            allowance *= 1 + REVIEW_ALLOWANCE * harder * min(len(later) / REVIEWS_FOR_ALLOWANCE, 1)
+            most = BINARY_REVIEW_ALLOWANCE if counts.size == 2 else REVIEW_ALLOWANCE
+            allowance *= 1 + most * harder * min(len(later) / REVIEWS_FOR_ALLOWANCE, 1)
         return cls(float(allowance * softmax(fit + t.logpdf(steps, DEGREES_OF_FREEDOM)) @ factors), floor)
 
     def __call__(self, outputs: Floats) -> Floats:

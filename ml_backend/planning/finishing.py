@@ -37,7 +37,9 @@ def decide_finishing(state: State, tasks: list[TaskRow], picks: PickDecision, lm
         return FinishDecision(plan)
 
     by_id, ahead = {task.id: task for task in tasks}, [task.id for task in [*state.audits.to_label(), *picks.tasks]]
-    wanted = plan.top_up(state.setup.project.queue.for_target or [], max(QUEUE_LENGTH, 2 * lead_for(state)))
+    # The search knows only the embeddings, so it gives way to probabilities that hold a useful LMM's answers.
+    search = None if lmm.planner and lmm.planner.fusion.useful else state.vote.likeness_to_class
+    wanted = plan.top_up(state.setup.project.queue.for_target or [], max(QUEUE_LENGTH, 2 * lead_for(state)), search)
     queue = [by_id[task_id] for task_id in wanted if task_id not in ahead and task_id in by_id]
     skipped = [task for task in tasks if task.skipped and not (task.closed or task.error) and task.id not in ahead]
     blank = [*skipped[:MOST_SPARES], *queue]

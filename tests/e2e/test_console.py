@@ -67,7 +67,7 @@ def test_setting_a_budget_retraining_certifying_and_exporting(aicl, manager, con
     page.get_by_label("Labels, as a count").fill("40")
     press(page, "Set budget", "budget", "Saved")
     expect(page.locator("#stages")).to_contain_text("91 of 91")
-    page.get_by_label("=disc").fill("a blue circle")
+    page.get_by_role("textbox", name="=disc").fill("a blue circle")
     press(page, "Save descriptions", "descriptions", "Saved")
     assert aicl.json("set", project.id) | {"budget": 40, "descriptions": {"=disc": "a blue circle"}} == aicl.json(
         "set", project.id
@@ -138,7 +138,7 @@ def test_the_dry_run_and_an_lmm_servers_words_are_text(aicl_with_gemini, gemini,
     expect(page.get_by_label("Spend cap")).to_have_value("0.2")
 
     gemini.seen.clear()
-    page.get_by_label("=disc").fill("round")
+    page.get_by_role("textbox", name="=disc").fill("round")
     press(page, "Save descriptions", "descriptions", "Saved")
     expect(page.locator("#remarks")).to_contain_text(
         re.compile("waits for approval.* requests to gemini.* for about US")
@@ -161,7 +161,8 @@ def test_naming_a_renamed_class_and_keeping_the_label_of_a_replaced_image(aicl, 
     page.get_by_label(f'"{HOSTILE}" (2 labelled) is now called').select_option("square")
     page.get_by_role("button", name="Rename").click()
     page.get_by_role("button", name="Keep the labels").click()
-    expect(page.locator("#remarks")).to_be_empty()
+    expect(page.locator("#remarks p")).to_contain_text(["By the scores, the whole set is about"])
+    expect(page.locator("#remarks p")).to_have_count(1)
     rows = aicl.records(project)
     assert [(rows[task]["label"], rows[task]["image_changed"]) for task in ids[:2]] == [
         ("square", False),

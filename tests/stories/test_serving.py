@@ -3,7 +3,6 @@
 import pytest
 
 from aicl.voting.predictions import HIGHEST_SCORE
-
 from tests.support.drawings import SHAPES, config_of, import_shapes
 from tests.support.users import Project, choice
 

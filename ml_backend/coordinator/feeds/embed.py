@@ -5,8 +5,8 @@ from functools import partial
 
 from aicl.strategies import Depth
 from ml_backend.config.lanes import MAX_CRASHES, Lane
-from ml_backend.fingerprint import fingerprint
 from ml_backend.coordinator.recovery import WORKER_LOST
+from ml_backend.fingerprint import fingerprint
 from ml_backend.project.pools import unembedded_texts
 from ml_backend.project.services import Services
 from ml_backend.store.images import Fetch, ImageId, Unembedded
