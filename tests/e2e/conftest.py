@@ -28,9 +28,9 @@ def gemini():
         yield server
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def aicl_with_gemini(gemini, manager, tmp_path_factory):
-    """With CLIP alone, whose vote leaves the LMM more to improve on."""
+    """With CLIP alone, whose vote leaves the LMM more to improve on. It ends with each file, to free its 2 GB."""
     lmm = {"AICL_LMM": "gemini", "AICL_LMM_URL": gemini.url, "GEMINI_API_KEY": "test-key"}
     with Aicl(tmp_path_factory.mktemp("aicl"), manager, AICL_ENCODERS="clip", **lmm).serving() as backend:
         yield backend

@@ -129,7 +129,10 @@ def test_a_later_import_of_new_classes_is_noticed_and_gets_the_added_budget(aicl
     aicl.wait(project)
     assert "The data has shifted" in aicl("status", project.id)
     scores = {task: prediction["score"] for task, prediction in project.preannotations(labelled).items()}
-    assert mean(scores[task] for task in zeros) < mean(scores[task] for task in earlier if task in scores) - 0.15
+    picked = project.open_picks()
+    assert set() < picked <= set(zeros)
+    new, old = (mean(scores[task] for task in set(tasks) - picked - set(labelled)) for tasks in (zeros, earlier))
+    assert new < old - 0.15
 
     aicl("set", project.id, "--budget", 16)
     aicl.wait(project)

@@ -26,7 +26,9 @@ def break_decoder(log):
     load = ImageFile.ImageFile.load
 
     def faulty_load(image):
-        content = image.fp.getvalue() if hasattr(image.fp, "getvalue") else b""
+        # A picture that has come from another process has no file.
+        source = getattr(image, "fp", None)
+        content = source.getvalue() if hasattr(source, "getvalue") else b""
         if content.endswith(CRASHES):
             with Path(log).open("a") as file:
                 file.write("crash\n")
