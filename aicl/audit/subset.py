@@ -25,6 +25,8 @@ FIRST_AUDIT_SHARE = 0.8
 USUAL_SIZE_FACTOR = 2.4
 # The sample reaches as far down as the scores promise this share of the allowed error.
 PROMISED_SHARE = 0.9
+# The chance that an audit with no error certifies nothing, because of how its sample falls in the first set.
+UNLUCKY_DRAW = 0.001
 # Simulated audits from which the chance of passing is estimated.
 REHEARSALS = 200
 
@@ -78,12 +80,13 @@ def design_audit(
             "Raise the budget, allow more error or more labels, or have people review them."
         )
 
-    # The first set is the smallest that passes with no error, even if it gets rather few of the sample.
-    sizes = np.linspace(reach / 10, reach, 46).round().astype(int)
-    few = hypergeom.ppf(0.05, reach, sizes, labels).astype(int)
-    faultless = ((size, np.zeros(count, dtype=bool)) for size, count in zip(sizes, few, strict=True))
-    passing = (n for n, wrong in faultless if _passes(wrong, n, labels * n / reach, error, risk * RISK_SHARES[0]))
-    first = next(passing, reach)
+    def passes_with_no_error(size: int) -> bool:
+        """However much of the sample falls in a set of that size."""
+        few, many = hypergeom.ppf([UNLUCKY_DRAW, 1 - UNLUCKY_DRAW], reach, size, labels).astype(int)
+        samples = (np.zeros(count, dtype=bool) for count in range(few, many + 1))
+        return all(_passes(wrong, size, labels * size / reach, error, risk * RISK_SHARES[0]) for wrong in samples)
+
+    first = next(filter(passes_with_no_error, np.linspace(reach / 10, reach, 46).round().astype(int)), reach)
     return Design(error, risk, labels, tuple(np.linspace(first, reach, len(RISK_SHARES)).round().astype(int).tolist()))
 
 

@@ -30,6 +30,11 @@ def test_the_good_part_is_certified_though_the_rest_is_bad():
     assert 2000 < np.median([len(audited(design, wrong, rng)) for _ in range(50)]) < 2600
 
 
+def test_a_small_audit_with_no_error_certifies_whatever_is_drawn():
+    design, rng = design_audit(np.full(60, 0.99), 0.2, 0.8), np.random.default_rng(0)
+    assert all(design.certified(design.draw(rng), np.zeros(design.labels, dtype=bool)) for _ in range(300))
+
+
 def test_a_projects_audits_share_one_risk():
     risks = [design_audit(SURE, 0.05, 0.95, earlier_audits=count).risk for count in range(12)]
     assert 0.0499 < sum(risks) <= 0.05
