@@ -25,7 +25,7 @@ LARGE_POOL = 20_000
 LARGE_POOL_WIDTH = 32
 # Each component is divided by this power of its spread, so that the strongest do not drown the others.
 WHITENING = 0.3
-# Rows from which those are found.
+# Rows from which the components are found.
 FITTED_ROWS = 3000
 # Rows that are worked on at a time, which bounds the memory.
 CHUNK_ROWS = 4096

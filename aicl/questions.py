@@ -64,3 +64,7 @@ class Question:
         decisions, options = self.shape
         chosen = np.array([self.encode(label) for label in labels], dtype=int).reshape(len(labels), decisions)
         return np.eye(options)[chosen]
+
+
+def has_class(labels: Labels, name: str) -> bool:
+    return any(name in label for label in labels.values())

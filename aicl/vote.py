@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import softmax
 
 from aicl.pool import MAX_COMPARED, NEAR_COPY_SIMILARITY, Pool
-from aicl.questions import Floats, Ints, Label, Labels, Question
+from aicl.questions import Floats, Ints, Label, Labels, Question, has_class
 from aicl.voting.calibration import Calibration, margins, shrink_out_of_distribution
 from aicl.voting.class_search import likeness_to_class
 from aicl.voting.predictions import Predictions
@@ -131,7 +131,7 @@ class Vote:
 
     def likeness_to_class(self, name: str, rows: Ints) -> Floats:
         """For ranking the rows. Until the class has an example, it is the vote's probability."""
-        if any(name in label for labels in self.examples.values() for label in labels.values()):
+        if any(has_class(labels, name) for labels in self.examples.values()):
             return likeness_to_class(self.pool, self.examples, name, rows)
         return self.predictions.chance_of_class(rows, name)
 

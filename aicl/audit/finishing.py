@@ -9,8 +9,8 @@ import numpy as np
 
 from aicl.audit.bound import draw_order
 from aicl.audit.costs import audit_labels, cheapest_way, weights_for
-from aicl.audit.target import Audit, Claim, Sample, Target, Verdict, has_class
-from aicl.questions import Floats, Ints, Labels
+from aicl.audit.target import Audit, Claim, Sample, Target, Verdict
+from aicl.questions import Floats, Ints, Labels, has_class
 from aicl.voting.predictions import Predictions
 
 # Tasks that wait for experts. More would be chosen with fewer labels known; fewer could run out.

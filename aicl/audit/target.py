@@ -13,7 +13,7 @@ import numpy as np
 
 from aicl.audit.bound import Evidence, share_of_risk
 from aicl.errors import AiclError
-from aicl.questions import Flags, Labels
+from aicl.questions import Flags, Labels, has_class
 
 # The stakes of the bets. The higher suits a set that is well within its target, and the lower one that is close to it.
 STAKES = (0.8, 0.97)
@@ -84,10 +84,6 @@ class Bound(NamedTuple):
     most: int
     """Wrong labels, or misses."""
     allowed: int
-
-
-def has_class(labels: Labels, name: str) -> bool:
-    return any(name in label for label in labels.values())
 
 
 class Audit:

@@ -10,13 +10,13 @@ from aicl.audit.bound import draw_order
 from aicl.audit.costs import weights_for
 from aicl.audit.finishing import Forecast, Plan
 from aicl.audit.session import LABELS_PER_REFIT, Session
-from aicl.audit.target import Audit, Claim, DataSet, Sample, Target, has_class
+from aicl.audit.target import Audit, Claim, DataSet, Sample, Target
 from aicl.bench.expert import label_picks
 from aicl.bench.pac import peer_labels
 from aicl.bench.subject import Subject
 from aicl.errors import AiclError
 from aicl.pool import Pool
-from aicl.questions import Floats, Labels, Question
+from aicl.questions import Floats, Labels, Question, has_class
 from aicl.selection import Picker
 from aicl.strategies import default_budget
 from aicl.vote import Vote

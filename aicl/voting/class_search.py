@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import solve
 
 from aicl.pool import MAX_COMPARED, Pool, row_chunks
-from aicl.questions import Floats, Ints, Labels
+from aicl.questions import Floats, Ints, Labels, has_class
 
 # How fast the kernel falls with distance. It is steeper than the vote's, since a rare class lies in small pockets.
 DECAY = 3.0
@@ -16,7 +16,7 @@ NOISE = 1.0
 
 def likeness_to_class(pool: Pool, examples: Mapping[int, Labels], name: str, rows: Ints) -> Floats:
     """Kernel regression of that class against all others. It only ranks the rows, and is no probability."""
-    members = {row for row, labels in examples.items() if any(name in label for label in labels.values())}
+    members = {row for row, labels in examples.items() if has_class(labels, name)}
     groups = (np.array(sorted(group), dtype=int) for group in (members, examples.keys() - members))
     known = np.concatenate([pool.sample(group, MAX_COMPARED // 2) for group in groups])
     features = pool.features(known)
