@@ -11,6 +11,7 @@ x-aicl-environment: &aicl-environment
   # These are passed on if .env sets them.
   AICL_ENCODERS:
   AICL_IMAGE_HOSTS:
+  AICL_THUMBNAIL_MB:
   AICL_LMM:
   AICL_LMM_URL:
   AICL_LMM_CONCURRENCY:

@@ -4,7 +4,7 @@ import logging
 import socket
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -17,9 +17,7 @@ from ml_backend.config.lanes import WORK_OF_LANE, Work
 from ml_backend.config.logs import configure_logging
 from ml_backend.engine.child_process import ChildProcess, ProcessEnded
 from ml_backend.engine.processes import prepare_background_process
-from ml_backend.project.pool_client import ClassProbabilities
 from ml_backend.project.services import Services
-from ml_backend.reports.insights import Neighbour
 from ml_backend.store.formats import migrate
 from ml_backend.web.app import create_app
 from ml_backend.web.refusals import ReasonPhraseProtocol
@@ -72,15 +70,9 @@ class CoordinatorPools:
     def __init__(self, coordinator: ChildProcess) -> None:
         self._coordinator = coordinator
 
-    def nearest(self, project_id: int, task_id: int, count: int) -> list[Neighbour]:
-        return self._ask("nearest", project_id, task_id, count)
-
-    def probabilities(self, project_id: int) -> ClassProbabilities:
-        return self._ask("probabilities", project_id)
-
-    def _ask(self, question: str, *arguments: object) -> Any:
+    def ask(self, question: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         try:
-            return self._coordinator.call(question, *arguments)
+            return self._coordinator.call("ask", partial(question, **kwargs), *args)
         except ProcessEnded:
             raise AiclError("The backend is restarting. Try again in a moment.") from None
 

@@ -75,16 +75,20 @@ def browsers_show(content: bytes) -> bool:
 
 def anonymous_jpeg(content: bytes, longest_side: int) -> bytes:
     """Re-encode an image file from its pixels alone, so that no metadata survives."""
-    picture = decode(content, longest_side)
+    jpeg = BytesIO()
+    # Colour keeps its full resolution, which small stained structures need. LMMs charge by pixels, not bytes.
+    shrunk(decode(content, longest_side), longest_side).save(jpeg, "JPEG", quality=90, subsampling="4:4:4")
+    return jpeg.getvalue()
+
+
+def shrunk(picture: Image.Image, longest_side: int) -> Image.Image:
+    """A copy with no metadata. A small picture keeps its size."""
     # Pillow's `thumbnail` can round a strip's short side to nothing, and keeps the file's own reader.
     scale = min(longest_side / max(picture.size), 1)
     width, height = (max(round(side * scale), 1) for side in picture.size)
     picture = picture.resize((width, height), reducing_gap=HEADROOM)
     picture.info.clear()
-    jpeg = BytesIO()
-    # Colour keeps its full resolution, which small stained structures need. LMMs charge by pixels, not bytes.
-    picture.save(jpeg, "JPEG", quality=90, subsampling="4:4:4")
-    return jpeg.getvalue()
+    return picture
 
 
 def _open(content: bytes) -> Image.Image:

@@ -95,6 +95,9 @@ class Environment(BaseSettings):
     image_hosts: CommaList = _variable(
         "AICL_IMAGE_HOSTS", [], "Private hosts that images may come from, as `host` or `host:port`, with commas."
     )
+    thumbnail_megabytes: float = _variable(
+        "AICL_THUMBNAIL_MB", 1000, "Room in the store for thumbnails, of about 10 kB each. 0 keeps none.", ge=0
+    )
     device: str | None = _variable("AICL_DEVICE", None, "`cpu`, `cuda:1` and so on. Default: a GPU if there is one.")
     encoders: CommaList = _variable(
         "AICL_ENCODERS", [], "The encoders that projects choose from. Default: the presets."
@@ -145,6 +148,10 @@ class Environment(BaseSettings):
             raise AiclError(f"Another `aicl serve` is using {self.home}. {advice}") from None
         with held:
             yield
+
+    @property
+    def thumbnail_bytes(self) -> float:
+        return self.thumbnail_megabytes * 10**6
 
     @property
     def browser_url(self) -> str:

@@ -7,13 +7,13 @@ import time
 from collections.abc import Callable, Collection
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from functools import partial
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from aicl.errors import AiclError
 from ml_backend.config.environment import Environment
 from ml_backend.config.lanes import Lane
-from ml_backend.coordinator import pool_questions
 from ml_backend.coordinator.dispatcher import Dispatcher
 from ml_backend.coordinator.dry_run import DryRunJob
 from ml_backend.coordinator.feeds.ask import AskFeed, Traffic
@@ -28,10 +28,8 @@ from ml_backend.engine.executor import limits
 from ml_backend.engine.local import LocalRunner
 from ml_backend.engine.runner import Runner
 from ml_backend.project.lmm import resume
-from ml_backend.project.pool_client import ClassProbabilities
 from ml_backend.project.services import Services
 from ml_backend.project.states import States
-from ml_backend.reports.insights import Neighbour
 from ml_backend.sync.job import SyncJob
 from ml_backend.transfer.load import LoadJob
 
@@ -49,7 +47,8 @@ class Coordinator:
     def __init__(self, services: Services, runner: Runner) -> None:
         self._services, self._store, environment = services, services.store, services.environment
         self.states = states = States(services)
-        self.timers, self.recovery = Timers(self._store), Recovery(self._store, runner, self._wake_dispatchers)
+        self.timers = Timers(self._store, environment.thumbnail_bytes)
+        self.recovery = Recovery(self._store, runner, self._wake_dispatchers)
         self.scheduler = Scheduler(
             services,
             {
@@ -95,11 +94,9 @@ class Coordinator:
         finally:
             os._exit(1)
 
-    def nearest(self, project_id: int, task_id: int, count: int) -> list[Neighbour]:
-        return pool_questions.nearest(self.states, project_id, task_id, count)
-
-    def probabilities(self, project_id: int) -> ClassProbabilities:
-        return pool_questions.probabilities(self._services, self.states, project_id)
+    def ask(self, question: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """As `Pools` has it."""
+        return question(self.states, *args, **kwargs)
 
     def _schedule(self) -> None:
         while True:

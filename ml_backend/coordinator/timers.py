@@ -19,8 +19,8 @@ TIDY_SECONDS = 3600
 
 
 class Timers:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, thumbnail_bytes: float) -> None:
+        self._store, self._thumbnail_bytes = store, thumbnail_bytes
         self._done_at: dict[str, float] = {}
 
     def step(self) -> None:
@@ -35,6 +35,8 @@ class Timers:
                 if tidying or self._needs_a_look(project):
                     store.jobs.check_for_changes(project.id)
         if tidying:
+            store.pages.drop_old()
+            store.thumbnails.trim(self._thumbnail_bytes)
             store.deletions.unused()
 
     def _needs_a_look(self, project: Project) -> bool:

@@ -33,14 +33,27 @@ class Source(StrEnum):
     NONE = "none"
 
 
+class GridNote(BaseModel):
+    """How an annotation came about in the console's grid."""
+
+    page: str = ""
+    passive: bool = True
+    """The reviewer left the suggestion as it was."""
+    score: float | None = None
+    """The suggestion's, if there was one."""
+    overruled: list[int] = []
+    """The annotations that were ground truth until this one was saved."""
+
+
 class Statement(BaseModel):
-    """What a loaded or exported annotation says of itself, in a result's `meta`, since its history does not travel
-    with it. Such an annotation answers only the controls that it names.
+    """What an annotation that we load, export or save from the grid says of itself, in a result's `meta`, since
+    it has no history in the editor. Such an annotation answers only the controls that it names.
     """
 
     source: Literal[Source.EXPERT, Source.REVIEWED] = Source.EXPERT
     agreement: float = Field(1, gt=0, le=1)
     image_changed: bool = False
+    grid: GridNote | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +64,10 @@ class Opinion:
     labels: dict[str, Label]
     asked: set[str]
     statement: Statement
+
+    @property
+    def is_passive(self) -> bool:
+        return self.statement.grid is not None and self.statement.grid.passive
 
 
 @dataclass(frozen=True)
@@ -76,6 +93,10 @@ class Verdict:
     """It was labelled in the editor, on top of our prediction, blank or not."""
     corrected: bool = False
     """It is `reviewed`, and the person is known to have changed the suggestion that they saw."""
+    in_grid: bool = False
+    """The label was given in the console's grid alone."""
+    work: list[Json] | None = None
+    """For each annotation: its `annotator`, its `seconds`, its `grid` note and, if there are several, its `labels`."""
     labelled_item: str | None = None
 
 
@@ -84,7 +105,9 @@ class AnnotationReader:
         self._config, self._history = config, history
 
     def verdict(self, task: RemoteTask, fill_times: Sequence[float] = ()) -> Verdict:
-        """Ground truth decides if there is any, then the majority, then the latest."""
+        """Ground truth decides if there is any, then the majority, then the latest. A suggestion that was only
+        confirmed in the grid gives way to any other annotation.
+        """
         submitted = [annotation for annotation in task.annotations if not annotation.was_cancelled]
         skipped = len(submitted) < len(task.annotations)
         if not submitted:
@@ -95,15 +118,15 @@ class AnnotationReader:
 
         labels, agreement = {}, min(opinion.statement.agreement for opinion in opinions)
         for name in (control.name for control in self._config.controls):
-            answers = [opinion for opinion in opinions if name in opinion.labels]
+            answers = _without_passive([opinion for opinion in opinions if name in opinion.labels])
             deciding = [opinion for opinion in answers if opinion.annotation.ground_truth] or answers
             for label, votes in Counter(opinion.labels[name] for opinion in deciding).most_common(1):
                 labels[name], agreement = label, min(agreement, votes / len(deciding))
 
-        answers = [opinion for opinion in opinions if opinion.labels]
+        answers = _without_passive([opinion for opinion in opinions if opinion.labels])
         behind_it = [opinion for opinion in answers if opinion.labels.items() <= labels.items()] or answers
         blind = any(opinion.statement.source == Source.EXPERT for opinion in behind_it)
-        ours = _our_predictions(task)
+        ours, in_grid = _our_predictions(task), bool(behind_it) and all(one.statement.grid for one in behind_it)
         return Verdict(
             labels,
             source=Source.EXPERT if blind else Source.REVIEWED if labels else Source.NONE,
@@ -115,6 +138,9 @@ class AnnotationReader:
             first_annotation=min(opinion.annotation.id for opinion in opinions),
             saved_at=opinions[0].annotation.updated_at,
             served=any(opinion.annotation.parent_prediction in ours for opinion in opinions),
+            corrected=in_grid and not (blind or behind_it[0].is_passive),
+            in_grid=in_grid,
+            work=[_work(opinion, with_labels=len(opinions) > 1) for opinion in opinions],
             labelled_item="unknown" if opinions[0].statement.image_changed else None,
         )
 
@@ -127,7 +153,7 @@ class AnnotationReader:
         ]
 
     def _opinion(self, annotation: Annotation, fill_times: Sequence[float]) -> Opinion:
-        labels, statement = self._labels(annotation), _statement(annotation)
+        labels, statement = self._labels(annotation), statement_of(annotation)
         if statement and not was_edited(annotation):
             return Opinion(annotation, labels, set(labels), statement)
         asked = self._history.asked(self._config, annotation) | labels.keys()
@@ -146,6 +172,18 @@ class AnnotationReader:
         accepted = self._labels(copy)
         source, saved_at = Source.BULK if accepted else Source.NONE, copy.updated_at
         return Verdict(accepted=accepted, source=source, skipped=skipped, closed=True, saved_at=saved_at)
+
+
+def _without_passive(opinions: list[Opinion]) -> list[Opinion]:
+    return [opinion for opinion in opinions if not opinion.is_passive] or opinions
+
+
+def _work(opinion: Opinion, with_labels: bool) -> Json:
+    annotation, grid = opinion.annotation, opinion.statement.grid
+    work: Json = {"annotator": annotation.completed_by, "seconds": annotation.lead_time}
+    if grid:
+        work["grid"] = grid.model_dump(include={"passive", "score"})
+    return work | {"labels": opinion.labels} if with_labels else work
 
 
 def is_correction(annotation: Annotation, differs: bool, predicted_at: float) -> bool:
@@ -168,11 +206,11 @@ def stated_result(config: LabellingConfig, labels: Labels, statement: Statement,
     items += [item for item in result_items(original) if str(item.get("from_name")) not in labels]
     if items and (labels or any(question.multiple for question in config.questions)):
         meta = items[0]["meta"] if isinstance(items[0].get("meta"), dict) else {}
-        items[0] = items[0] | {"meta": meta | {STATEMENT_KEY: statement.model_dump(mode="json")}}
+        items[0] = items[0] | {"meta": meta | {STATEMENT_KEY: statement.model_dump(mode="json", exclude_none=True)}}
     return items
 
 
-def _statement(annotation: Annotation) -> Statement | None:
+def statement_of(annotation: Annotation) -> Statement | None:
     for meta in (item.get("meta") for item in result_items(annotation.result)):
         if isinstance(meta, dict) and STATEMENT_KEY in meta:
             with suppress(ValidationError):

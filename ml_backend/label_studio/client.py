@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cache
+from itertools import count
 from typing import Any, TypeVar
 
 import httpx
@@ -16,6 +17,7 @@ from ml_backend.fingerprint import fingerprint
 from ml_backend.label_studio.auth import TokenAuth
 from ml_backend.label_studio.names import RANKED_TAB
 from ml_backend.label_studio.replies import (
+    Annotation,
     BackendEntry,
     Json,
     Prediction,
@@ -95,8 +97,14 @@ class LabelStudio:
             ) from None
 
     def projects(self) -> list[ProjectTitle]:
-        page = self._call("GET", "/api/projects/", params={"page_size": 100, "include": "id,title"})
-        return self._typed(list[ProjectTitle], page["results"])
+        """Newest first."""
+        found: list[ProjectTitle] = []
+        for number in count(1):
+            page = self._call("GET", "/api/projects/", params={"page": number, "page_size": 100, "include": "id,title"})
+            found += self._typed(list[ProjectTitle], page["results"])
+            if not page["next"]:
+                break
+        return found
 
     def create_project(self, title: str, label_config: str) -> int:
         return self._call("POST", "/api/projects/", json={"title": title, "label_config": label_config})["id"]
@@ -145,8 +153,24 @@ class LabelStudio:
         """Pages of tasks with their data alone."""
         return (self._typed(list[TaskData], page) for page in self.task_pages(project_id, [], {"include": "id,data"}))
 
-    def add_annotation(self, task_id: int, result: list[Json]) -> None:
-        self._call("POST", f"/api/tasks/{task_id}/annotations/", json={"result": result})
+    def annotations(self, task_id: int) -> list[Annotation]:
+        """Without the skips."""
+        return self._typed(list[Annotation], self._call("GET", f"/api/tasks/{task_id}/annotations/"))
+
+    def add_annotation(self, task_id: int, result: list[Json], **fields: object) -> None:
+        """If it is ground truth, the task's other annotations no longer are. A `unique_id` is refused a second time."""
+        self._call("POST", f"/api/tasks/{task_id}/annotations/", json={"result": result, **fields})
+
+    def mark_ground_truth(self, annotation_id: int) -> None:
+        self._call("PATCH", f"/api/annotations/{annotation_id}/", json={"ground_truth": True})
+
+    def delete_annotation(self, annotation_id: int) -> None:
+        with suppress(NotFound):
+            self._send("DELETE", f"/api/annotations/{annotation_id}/")
+
+    def users(self) -> list[User]:
+        """Of the token's organization."""
+        return self._typed(list[User], self._call("GET", "/api/users/"))
 
     def remove_task_field(self, project_id: int, task_id: int, field: str) -> None:
         """The API replaces a task's data whole and on no condition, so the data is read just before."""

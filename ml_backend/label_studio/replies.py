@@ -12,7 +12,13 @@ Time = Annotated[float, BeforeValidator(lambda text: datetime.fromisoformat(str(
 class User(BaseModel):
     id: int
     email: str
+    first_name: str = ""
+    last_name: str = ""
     active_organization: int | None
+
+    @property
+    def name(self) -> str:
+        return f"{self.first_name} {self.last_name}".strip() or self.email
 
 
 class ProjectTitle(BaseModel):

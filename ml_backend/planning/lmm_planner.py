@@ -128,7 +128,7 @@ class LmmPlanner:
     def why_stopped(self) -> str | None:
         ledger, batch = self._state.setup.project.lmm, self.batch
         if self._state.setup.settings.lmm_share == 0:
-            return "lmm_share is 0, so nothing is sent."
+            return "The share that goes to the LMM is 0, so nothing is sent."
         if ledger.pause:
             return ledger.pause
         failures = Counter(answer.failure for answer in self.answers.values() if answer.failure)
@@ -144,8 +144,8 @@ class LmmPlanner:
             return "On the expert-labelled tasks the LMM adds nothing to the vote, so no more are sent."
         if ledger.cap_reached == batch.caps_name:
             if self._model.price(1, 1) is None:
-                return f"The cap of {batch.caps.requests:,} requests is reached. Raise request_cap to go on."
-            return f"The spend cap of US${batch.caps.spend:g} is reached. Raise spend_cap to go on."
+                return f"The cap of {batch.caps.requests:,} requests is reached. Raise the request cap to go on."
+            return f"The spend cap of US${batch.caps.spend:g} is reached. Raise the spend cap to go on."
         return None
 
     def report(self, unasked: int) -> LmmStatus:

@@ -28,14 +28,14 @@ class States:
     """Keeps the latest projects' states, so that a pool and a vote are worked out again only when they must be."""
 
     def __init__(self, services: Services) -> None:
-        self._services = services
+        self.services = services
         self._remembered: LRUCache[int, State] = LRUCache(REMEMBERED_TASKS, _size)
         self._lock = threading.Lock()
         self._loading: dict[int, threading.Lock] = defaultdict(threading.Lock)
 
     def current(self, project_id: int) -> State:
         with self._loading[project_id]:
-            state = load_state(self._services.store, self._services.setup(project_id), self._last(project_id))
+            state = load_state(self.services.store, self.services.setup(project_id), self._last(project_id))
             with self._lock:
                 self._remembered[project_id] = state
         return state

@@ -17,11 +17,13 @@ from ml_backend.store.insights import InsightRecords
 from ml_backend.store.jobs import Jobs
 from ml_backend.store.ledger import Ledger
 from ml_backend.store.messages import Messages
+from ml_backend.store.pages import Pages
 from ml_backend.store.projects import ProjectParts, Projects
 from ml_backend.store.schema import LmmState, MirrorState, QueueState, Report
 from ml_backend.store.staffing import StaffingRecords
 from ml_backend.store.table import Clock, transaction
 from ml_backend.store.tasks import Tasks
+from ml_backend.store.thumbnails import Thumbnails
 from ml_backend.store.versions import VersionRecords
 
 
@@ -44,6 +46,8 @@ class Store:
         self.audits = AuditRecords(engine)
         self.evidence = EvidenceRecords(engine)
         self.insights = InsightRecords(engine)
+        self.thumbnails = Thumbnails(engine, clock)
+        self.pages = Pages(engine, clock)
         self.deletions = Deletions(engine)
         self.jobs = Jobs(engine, clock)
         self.messages = Messages(engine, clock)

@@ -22,6 +22,7 @@ from ml_backend.store.schema import (
     TargetSample,
     Task,
     TaskImage,
+    Thumbnail,
 )
 from ml_backend.store.table import Table, chunks
 
@@ -47,7 +48,7 @@ class Deletions(Table):
         self.unused()
 
     def unused(self) -> None:
-        """The vectors and the answers for images that no task has any more."""
+        """The vectors, thumbnails and answers for images that no task has any more."""
         of_an_image = func.length(Embedding.digest) == DIGEST_LENGTH
         first_image = func.substr(LmmAnswer.item, 1, DIGEST_LENGTH)
         asked_about = exists().where(
@@ -57,6 +58,7 @@ class Deletions(Table):
         unfetched = select(Task.project_id).join(TaskImage).where(TaskImage.digest.is_(None), TaskImage.error.is_(None))
         with self._transaction() as session:
             session.execute(delete(Embedding).where(of_an_image, ~exists().where(TaskImage.digest == Embedding.digest)))
+            session.execute(delete(Thumbnail).where(~exists().where(TaskImage.digest == Thumbnail.digest)))
             delete_answers(session, LmmAnswer.project_id.not_in(unfetched), ~asked_about)
         if self._on_sqlite:
             with self._transaction() as session:

@@ -45,6 +45,11 @@ class Images(Table):
                     found[image.task_id].append(image)
         return dict(found)
 
+    def find(self, project_id: int, image_id: ImageId) -> TaskImage | None:
+        query = select(TaskImage).filter_by(task_id=image_id[0], position=image_id[1])
+        with self._transaction() as session:
+            return session.scalar(query.join(Task).filter_by(project_id=project_id))
+
     def among(self, ids: Collection[ImageId]) -> list[TaskImage]:
         wanted, tasks = set(ids), self.of_tasks([task_id for task_id, _ in ids])
         return [image for images in tasks.values() for image in images if (image.task_id, image.position) in wanted]

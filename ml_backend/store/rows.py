@@ -1,7 +1,7 @@
 """Tasks and LMM answers as plain values, which are quicker to read in bulk than the ORM's objects."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aicl.questions import Label
 from ml_backend.fingerprint import fingerprint
@@ -49,6 +49,8 @@ class TaskRow(NamedTuple):
     saved_at: float = 0
     served: bool = False
     corrected: bool = False
+    in_grid: bool = False
+    work: list[dict[str, Any]] | None = None
     labelled_item: str | None = None
     replaced_at: float = 0
     annotation_count: int = 0
@@ -112,6 +114,11 @@ class TaskRow(NamedTuple):
     def is_example(self) -> bool:
         """Whether most of the people who labelled this image gave its labels."""
         return bool(self.labels) and self.agreement > 0.5 and not self.image_changed
+
+    @property
+    def only_confirmed(self) -> bool:
+        """Whether its label is a suggestion that was left as it was on a page of the grid."""
+        return self.in_grid and self.source == "reviewed" and not self.corrected
 
     @property
     def is_preannotated(self) -> bool:

@@ -173,6 +173,8 @@ class Task(Base):
     saved_at: Mapped[float]
     served: Mapped[bool]
     corrected: Mapped[bool]
+    in_grid: Mapped[bool]
+    work: Mapped[list[Any] | None] = mapped_column(JSON(none_as_null=True))
     labelled_item: Mapped[str | None]
     """What was shown to those who labelled or opened it, if the image or the question has been replaced since."""
     replaced_at: Mapped[float]
@@ -195,6 +197,9 @@ class Task(Base):
     predicted_basis: Mapped[str | None]
     predicted_by: Mapped[str | None]
     uncapped_score: Mapped[float | None]
+
+    fields: Mapped[Json | None]
+    """The short values of its data, as text, for the grid's filter."""
 
 
 class TaskImage(Base):
@@ -235,6 +240,46 @@ class Evidence(Base):
     """Task ids, nearest first."""
     lmm_labels: Mapped[dict[str, Label]] = mapped_column(StoredLabels, nullable=True)
     lmm_reason: Mapped[str]
+
+
+class Thumbnail(Base):
+    __tablename__ = "thumbnails"
+    __table_args__ = (Index("thumbnails_by_use", "used_at", "size"),)
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    used_at: Mapped[float]
+    size: Mapped[int]
+    jpeg: Mapped[bytes]
+
+
+class PageStage(StrEnum):
+    OPEN = "open"
+    CONFIRMED = "confirmed"
+    SAVED = "saved"
+    UNDOING = "undoing"
+    UNDONE = "undone"
+
+
+class GridPage(Base):
+    __tablename__ = "grid_pages"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    project_id: Mapped[int] = _project_key()
+    tab: Mapped[str]
+    """Names the browser tab that shows it."""
+    reviewer: Mapped[int]
+    """Their id in Label Studio."""
+    blind: Mapped[bool]
+    """It shows no labels, since a target's audit has drawn its tasks."""
+    stage: Mapped[str]
+    opened_at: Mapped[float]
+    changed_at: Mapped[float]
+    seconds: Mapped[float] = mapped_column(default=0)
+    """How long the reviewer had it on screen."""
+    entries: Mapped[list[Any]]
+    """Each is a `grid.entries.Entry`."""
+    trouble: Mapped[str | None]
+    """Why the last try to save it failed."""
 
 
 class Embedding(Base):

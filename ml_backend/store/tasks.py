@@ -92,6 +92,12 @@ class Tasks(Table):
         with self._transaction() as session:
             return {i: task for ids in chunks(task_ids) for i, task in read_tasks(session, Task.id.in_(ids)).items()}
 
+    def fields(self, project_id: int) -> dict[int, dict[str, str]]:
+        """Of the tasks that have any."""
+        query = select(Task.id, Task.fields).filter_by(project_id=project_id).where(Task.fields.is_not(None))
+        with self._transaction() as session:
+            return {task_id: fields or {} for task_id, fields in session.execute(query)}
+
     def at_address(self, project_id: int, address_key: str) -> list[TaskRow]:
         """Those that have an image there."""
         with self._transaction() as session:

@@ -1,6 +1,7 @@
 """Bringing the store's copy of a project's tasks up to date, reading only what has changed."""
 
 from collections import defaultdict
+from itertools import islice
 
 from aicl.io.tables import DOMAIN_FIELDS
 from ml_backend.config.lanes import Lane
@@ -22,6 +23,10 @@ from ml_backend.store.tasks import Address, Counts, MirroredTask
 OVERLAP_SECONDS = 3
 # A task's question or domain is cut to this many characters.
 MAX_TEXT_LENGTH = 2000
+# The grid filters by fields of up to this many characters.
+MAX_FIELD_LENGTH = 100
+# And by this many first ones of a task.
+MAX_FIELDS = 30
 SUPERSEDED_VERSION = f"{MODEL_VERSION}-duplicate"
 
 
@@ -137,6 +142,7 @@ class Mirror:
             "domain": _as_text(next((domain for domain in domains if domain is not None), None)).casefold(),
             "wave": before.wave,
             "has_old_panel": EVIDENCE_FIELD in data,
+            "fields": _short_fields(data, [image.address for image in images]) or None,
             "annotation_count": len(task.annotations),
             **vars(self._reader.verdict(task, prediction["fill_times"] or ())),
             **prediction,
@@ -144,7 +150,11 @@ class Mirror:
         # Deleting a prediction removes the only sign that some annotations were made on top of it.
         if row["saved_at"] == before.saved_at and (before.source, row["source"]) == (Source.REVIEWED, Source.EXPERT):
             row["source"] = before.source
-        if row["source"] == Source.REVIEWED and (suggested := self._config.renamed(row["predicted"])):
+        if (
+            row["source"] == Source.REVIEWED
+            and not row["in_grid"]
+            and (suggested := self._config.renamed(row["predicted"]))
+        ):
             latest = max((one for one in task.annotations if not one.was_cancelled), key=lambda one: one.updated_at)
             row["corrected"] = is_correction(
                 latest, not suggested.items() <= row["labels"].items(), row["predicted_at"]
@@ -165,6 +175,12 @@ class Mirror:
         if resaved and last_shown_at(max(task.annotations, key=lambda one: one.updated_at)) >= replaced_at:
             earlier = row["labelled_item"]
         return {"labelled_item": earlier, "replaced_at": replaced_at}
+
+
+def _short_fields(data: Json, addresses: list[str]) -> dict[str, str]:
+    plain = ((name, value) for name, value in data.items() if isinstance(value, str | int | float))
+    texts = ((name, _as_text(value)) for name, value in plain if value not in addresses and name != EVIDENCE_FIELD)
+    return dict(islice(((name, text) for name, text in texts if 0 < len(text) <= MAX_FIELD_LENGTH), MAX_FIELDS))
 
 
 def _as_text(value: object) -> str:

@@ -66,7 +66,7 @@ def write_label_studio_json(rows: Iterable[ExportRow], config: LabellingConfig, 
     """Tasks to import: people's annotations with all their controls, and our labels as predictions."""
     file.write(b"[")
     for number, row in enumerate(rows):
-        facts = ("task_id", "source", "certified", "disputed", "image_changed")
+        facts = ("task_id", "source", "certified", "disputed", "image_changed", "in_grid")
         task: Json = {"data": row.data, "meta": {name: getattr(row, name) for name in facts}}
         task["meta"] |= row.probabilities
         ours = {"result": config.result(row.labels)}
@@ -94,7 +94,7 @@ def _record(row: ExportRow, config: LabellingConfig) -> Json:
     labels = {column: _label_cell(control, row.labels.get(control.name)) for column, control in columns}
     record: Json = {"task_id": row.task_id, "image": row.image, **labels}
     record |= {"score": row.score, "source": row.source, "certified": row.certified, "model_version": row.model_version}
-    record |= {"disputed": row.disputed, "image_changed": row.image_changed}
+    record |= {"disputed": row.disputed, "image_changed": row.image_changed, "in_grid": row.in_grid}
     if len(config.controls) > 1:
         # In a CSV file, an empty cell alone would not tell "none of these" from no answer.
         record["unanswered"] = joined_classes(c.name for c in config.controls if c.name not in row.labels)

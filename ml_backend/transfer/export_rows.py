@@ -15,7 +15,7 @@ from ml_backend.label_studio.config_history import ConfigHistory
 from ml_backend.label_studio.replies import Json, RemoteTask
 from ml_backend.planning.setup import Setup
 from ml_backend.project.audits import load_audits, load_target
-from ml_backend.project.pool_client import ClassProbabilities
+from ml_backend.project.pool_questions import ClassProbabilities
 from ml_backend.project.services import Services
 from ml_backend.store.rows import TaskRow
 
@@ -43,6 +43,7 @@ class ExportRow:
     model_version: str | None = None
     disputed: bool = False
     image_changed: bool = False
+    in_grid: bool = False
     probabilities: dict[str, float | None] = field(default_factory=dict)
     """By the name of their column."""
     annotations: list[Json] = field(default_factory=list)
@@ -108,8 +109,8 @@ class Export:
         config = self._setup.config
         row = replace(row, image_changed=task.image_changed) if task.image_changed else row
         if task.labels:
-            source = Source(task.source)
-            return replace(row, source=source, labels=task.labels, score=task.agreement, disputed=task.agreement < 1)
+            row = replace(row, source=Source(task.source), in_grid=task.in_grid)
+            return replace(row, labels=task.labels, score=task.agreement, disputed=task.agreement < 1)
         predicted = config.renamed(task.predicted)
         if task.accepted:
             row = replace(row, source=Source.BULK, labels=task.accepted)

@@ -3,17 +3,19 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
 
 from aicl.errors import AiclError
-from ml_backend.project.pool_client import Pools
+from ml_backend.project.pool_questions import Pools
 from ml_backend.project.services import Services
 from ml_backend.web.api import api_routes
 from ml_backend.web.console_routes import add_console
-from ml_backend.web.data import data_routes
 from ml_backend.web.guard import Guard
+from ml_backend.web.insight_routes import insight_routes
 from ml_backend.web.metrics import metrics_routes
 from ml_backend.web.panel_routes import panel_routes
+from ml_backend.web.pictures import picture_routes
 from ml_backend.web.protocol import protocol_routes
 from ml_backend.web.refusals import refusal
 from ml_backend.web.sessions import CONSOLE_PATH, Sessions
+from ml_backend.web.transfer_routes import transfer_routes
 
 
 def create_app(services: Services, pools: Pools) -> FastAPI:
@@ -23,7 +25,9 @@ def create_app(services: Services, pools: Pools) -> FastAPI:
     # The console has the same routes under its own path, so that its cookie goes nowhere else on the host.
     for prefix in ("/api/projects", f"{CONSOLE_PATH}api/projects"):
         app.include_router(api_routes(services), prefix=prefix)
-        app.include_router(data_routes(services, pools), prefix=prefix)
+        app.include_router(insight_routes(services, pools), prefix=prefix)
+        app.include_router(picture_routes(services), prefix=prefix)
+        app.include_router(transfer_routes(services, pools), prefix=prefix)
     app.include_router(panel_routes(services))
     sessions = Sessions()
     add_console(app, services.environment.secret, sessions)

@@ -15,8 +15,8 @@ from ml_backend.planning.setup import Setup
 from ml_backend.project.panel import PANEL_PATH, panel_token
 from ml_backend.project.services import Services
 from ml_backend.store.rows import TaskRow
+from ml_backend.web.pictures import thumbnail_of
 from ml_backend.web.protocol import Id
-from ml_backend.web.thumbnails import thumbnail_of
 
 FILES = Path(__file__).with_name("panel")
 FILE_HEADERS = {"Content-Security-Policy": "default-src 'self'; base-uri 'none'", "Cache-Control": "no-cache"}

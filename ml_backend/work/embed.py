@@ -9,6 +9,7 @@ from typing import Any
 from aicl.encoders.interface import ImageEncoder
 from aicl.errors import AiclError, ImageUnavailable, UnreadableImage
 from aicl.io.images import browsers_show, decode
+from aicl.io.thumbnails import thumbnail
 from aicl.pool import TEXT_VIEW
 from ml_backend.config.lanes import Lane
 from ml_backend.fingerprint import fingerprint
@@ -59,6 +60,7 @@ class ImageBatch:
         self._message, self._asked, self._encoder = message, asked, encoder
         self._outcome = EmbedOutcome(device=str(encoder), batch_size=encoder.batch_size)
         self._silences: Counter[str] = Counter()
+        self._thumbnails: dict[str, bytes] = {}
 
     def embed(self) -> None:
         store, key, outcome = self._store, self._asked.key, self._outcome
@@ -77,6 +79,7 @@ class ImageBatch:
                 owner = None if key == self._asked.encoder_key else self._message.project_id
                 store.embeddings.add(key, list(new), views, owner)
                 store.counters.add(Total.STAGE_ITEMS, "embedding", len(new))
+        store.thumbnails.add(self._thumbnails, self._services.environment.thumbnail_bytes)
 
     def _fetch_all(self, images: list[TaskImage]) -> list[tuple[Fetch, Any]]:
         """Each batch has threads of its own, so that a server which does not answer holds up no other project."""
@@ -95,7 +98,8 @@ class ImageBatch:
             content = self._download(image)
             digest, pixels = hashlib.sha256(content).hexdigest(), None
             if not self._store.embeddings.known(self._asked.key, [digest]):
-                pixels = encoder.prepare(self._services.decoder.run(decode, content, encoder.side))
+                picture = self._services.decoder.run(decode, content, encoder.side)
+                pixels, self._thumbnails[digest] = encoder.prepare(picture), thumbnail(picture)
             return Fetch(image, digest, browsers_show(content)), pixels
         except UnreadableImage as error:
             may_pass = isinstance(error, ImageUnavailable)

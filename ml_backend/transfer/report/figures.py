@@ -10,7 +10,7 @@ from aicl.audit.target import Verdict
 from aicl.questions import Label, Question, spelled
 from ml_backend.label_studio.annotations import Source
 from ml_backend.planning.target import TargetAudits
-from ml_backend.project.pool_client import ClassProbabilities
+from ml_backend.project.pool_questions import ClassProbabilities
 from ml_backend.store.rows import TaskRow
 
 

@@ -12,7 +12,7 @@ import jinja2
 from aicl.audit.trail import trail_of
 from aicl.errors import AiclError
 from ml_backend.planning.setup import Setup
-from ml_backend.project.pool_client import ClassProbabilities
+from ml_backend.project.pool_questions import ClassProbabilities
 from ml_backend.project.services import Services
 from ml_backend.project.status import current_status
 from ml_backend.reports.outlook import percent, percent_down

@@ -112,6 +112,12 @@ class InMemoryLabelStudio:
     def whoami(self, request):
         return {"id": request.user, "email": f"{request.user}@example.com", "active_organization": 1}
 
+    @route("GET", "/api/users")
+    def users(self, _request):
+        return [
+            {"id": n, "email": f"{n}@example.com", "active_organization": 1} for n in range(1, len(self.tokens) + 1)
+        ]
+
     @route("GET", "/api/organizations/ID")
     def organization(self, _request, organization_id):
         return {"id": organization_id, "created_at": self.created_at}
@@ -132,6 +138,10 @@ class InMemoryLabelStudio:
             "created_at": self._now(),
         }
         return self.projects.add(usual | request.body)
+
+    @route("GET", "/api/projects")
+    def list_projects(self, _request):
+        return {"next": None, "results": list(reversed(self.projects.values()))}
 
     @route("GET", "/api/projects/ID")
     def project(self, _request, project_id):
@@ -237,19 +247,27 @@ class InMemoryLabelStudio:
         task = self.tasks[task_id]
         if request.body.get("parent_prediction") not in (None, *self.predictions):
             raise Refused(400, {"validation_errors": {"parent_prediction": ["Invalid pk"]}})
-        annotation = self._annotate(task, request.body | {"completed_by": request.user, "updated_by": request.user})
+        if "unique_id" in request.body and self.annotations.where(unique_id=request.body["unique_id"]):
+            raise Refused(409, {"detail": "Annotation with this unique id already exists"})
+        self._keep_one_ground_truth(request, task_id)
+        annotation = self._annotate(task, {"completed_by": request.user} | request.body | {"updated_by": request.user})
         if self.locks.get((request.user, task["project"])) == task_id:
             del self.locks[request.user, task["project"]]
         self._announce(task["project"], "ANNOTATION_CREATED")
         return annotation
 
+    def _keep_one_ground_truth(self, request, task_id):
+        for annotation in self.annotations.where(task=task_id) if request.body.get("ground_truth") else ():
+            annotation["ground_truth"] = False
+
     @route("GET", "/api/tasks/ID/annotations")
     def list_annotations(self, _request, task_id):
-        return self.annotations.where(task=task_id, was_cancelled=False)
+        return self.annotations.where(task=self.tasks[task_id]["id"], was_cancelled=False)
 
     @route("PATCH", "/api/annotations/ID")
     def change_annotation(self, request, annotation_id):
         annotation = self.annotations[annotation_id]
+        self._keep_one_ground_truth(request, annotation["task"])
         annotation.update(request.body, updated_at=self._now(), updated_by=request.user)
         self._touch(annotation["task"])
         self._announce(annotation["project"], "ANNOTATION_UPDATED")

@@ -1,7 +1,7 @@
 """Splits projects by owner and images from tasks, and replaces workers' claims with messages.
 
-It also adds what people were shown, what predictions were made for, the panel's evidence, approval of the LMM and
-the samples for a target.
+It also adds what people were shown, what predictions were made for, the panel's evidence, approval of the LMM, the
+samples for a target, and the grid's pages and thumbnails.
 """
 
 from typing import Any
@@ -20,6 +20,9 @@ TASK_COLUMNS: dict[str, tuple[Any, str | None]] = {
     "agreement": (sa.Double(), "1"),
     "saved_at": (sa.Double(), "0"),
     "corrected": (sa.Boolean(), "false"),
+    "in_grid": (sa.Boolean(), "false"),
+    "work": (sa.JSON(), None),
+    "fields": (sa.JSON(), None),
     "labelled_item": (sa.Text(), None),
     "replaced_at": (sa.Double(), "0"),
     "annotation_count": (INTEGER, "0"),
@@ -51,6 +54,7 @@ def upgrade() -> None:
         sa.Column("number", INTEGER, primary_key=True, autoincrement=False),
         *_required(classes=sa.JSON, set_size=INTEGER, questions=sa.JSON, model_version=sa.Text, entries=sa.JSON),
     )
+    _add_grid()
 
 
 def _split_projects() -> None:
@@ -158,6 +162,23 @@ def _replace_claims() -> None:
         sa.Column("lane", sa.Text(), primary_key=True),
         *_required(workers=INTEGER),
         *_optional(problem=sa.Text),
+    )
+
+
+def _add_grid() -> None:
+    op.create_table(
+        "thumbnails",
+        sa.Column("digest", sa.Text(), primary_key=True),
+        *_required(used_at=sa.Double, size=INTEGER, jpeg=sa.LargeBinary),
+    )
+    op.create_index("thumbnails_by_use", "thumbnails", ["used_at", "size"])
+    op.create_table(
+        "grid_pages",
+        sa.Column("id", sa.Text(), primary_key=True),
+        sa.Column("project_id", INTEGER, sa.ForeignKey("projects.id", ondelete="CASCADE"), nullable=False),
+        *_required(tab=sa.Text, reviewer=INTEGER, blind=sa.Boolean, stage=sa.Text, entries=sa.JSON),
+        *_required(opened_at=sa.Double, changed_at=sa.Double, seconds=sa.Double),
+        *_optional(trouble=sa.Text),
     )
 
 

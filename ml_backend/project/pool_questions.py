@@ -1,14 +1,36 @@
 """Questions about a project's pool, which the web process asks and the coordinator answers from memory."""
 
+from collections.abc import Callable
+from typing import Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
+
 import numpy as np
 
 from aicl.errors import AiclError
+from aicl.questions import Floats
 from ml_backend.planning.lmm_planner import LmmPlanner
 from ml_backend.project.lmm_facts import load_lmm_facts
-from ml_backend.project.pool_client import ClassProbabilities
-from ml_backend.project.services import Services
 from ml_backend.project.states import States
 from ml_backend.reports.insights import Neighbour
+
+Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer")
+
+
+class Pools(Protocol):
+    def ask(
+        self,
+        question: Callable[Concatenate[States, Arguments], Answer],
+        /,
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Answer:
+        """Run a module's function in the coordinator. Its arguments and its answer are pickled."""
+
+
+class ClassProbabilities(NamedTuple):
+    tasks: list[int]
+    by_control: dict[str, Floats]
+    """Each is (tasks, classes), with the classes in the config's order."""
 
 
 def nearest(states: States, project_id: int, task_id: int, count: int) -> list[Neighbour]:
@@ -23,9 +45,9 @@ def nearest(states: States, project_id: int, task_id: int, count: int) -> list[N
     return [Neighbour(task=others[place], similarity=scores[place]) for place in best]
 
 
-def probabilities(services: Services, states: States, project_id: int) -> ClassProbabilities:
+def probabilities(states: States, project_id: int) -> ClassProbabilities:
     """As they are now, with the LMM's answers weighed in, for the tasks that no person has labelled."""
-    state = states.latest(project_id)
+    services, state = states.services, states.latest(project_id)
     if state.snapshot is None:
         return ClassProbabilities([], {})
     predictions = state.vote.predictions
