@@ -9,7 +9,7 @@ import numpy as np
 from aicl import inspection
 from aicl.accuracy import Accuracy
 from aicl.errors import AiclError
-from aicl.questions import spelled, spelled_label
+from aicl.questions import Label, spelled, spelled_label
 from aicl.voting.calibration import accuracy_interval
 from ml_backend.config.lanes import Lane
 from ml_backend.fingerprint import fingerprint
@@ -25,13 +25,9 @@ from ml_backend.store.rows import TaskRow
 from ml_backend.store.schema import Job
 
 # Suspect labels, disputed tasks and groups of duplicates that are listed, of each.
-MOST_LISTED = 24
+MOST_LISTED = 200
 # Outliers that are listed.
 MOST_OUTLIERS = 12
-# Pairs of confused classes that are listed.
-MOST_CONFUSIONS = 8
-# Tasks shown of one group of duplicates.
-MOST_IN_GROUP = 4
 # The advice gives the cost of this target if the project has none.
 USUAL_TARGET = 0.95
 
@@ -70,9 +66,7 @@ class InsightsJob:
             disputed=[Finding(tasks=[task.id], note=spelled(task.labels)) for task in tasks if task.agreement < 1][
                 :MOST_LISTED
             ],
-            duplicates=[
-                Finding(tasks=ids[:MOST_IN_GROUP], note=f"{len(ids):,} alike") for ids in duplicates[:MOST_LISTED]
-            ],
+            duplicates=[Finding(tasks=ids, note=f"{len(ids):,} alike") for ids in duplicates[:MOST_LISTED]],
             duplicate_tasks=sum(len(ids) - 1 for ids in duplicates),
             outliers=[
                 Finding(tasks=[first_task[row].id], note=_label(first_task[row]))
@@ -80,7 +74,7 @@ class InsightsJob:
                 if row in first_task
             ],
         )
-        points = _points(tasks, positions[[state.row_of[task.id] for task in tasks]])
+        points = _points(state, tasks, positions[[state.row_of[task.id] for task in tasks]])
         services.store.insights.save(
             job.project_id, insights.model_dump(mode="json"), json.dumps(points, separators=(",", ":"))
         )
@@ -102,15 +96,29 @@ def _quality(state: State) -> dict[str, object]:
         "accuracy": _estimate(fmean(scores), judged) if scores and judged else None,
         "curve": status.outlook.curve if status.outlook else [],
         "advice": _advice(status),
-        "confusions": [
-            Confusion(labelled=spelled_label(given), voted=spelled_label(voted), count=count)
-            for (given, voted), count in inspection.confusions(vote).most_common(MOST_CONFUSIONS)
-        ],
+        "open_tasks": sum(not task.closed for task in state.tasks),
+        "confusions": _confusions(state),
         "reviewed": len(reviewed),
-        "changed": sum(
-            not state.setup.config.renamed(task.predicted).items() <= task.labels.items() for task in reviewed
-        ),
+        "changed": sum(task.corrected for task in reviewed),
     }
+
+
+def _confusions(state: State) -> list[Confusion]:
+    """Commonest first. Borrowed examples count, but cannot be opened."""
+    examples: dict[tuple[Label, Label], list[TaskRow]] = defaultdict(list)
+    for ballot in state.vote.ballots:
+        for row, logs in zip(ballot.held_out_rows.tolist(), ballot.held_out, strict=True):
+            if (voted := ballot.question.decode(logs.argmax(axis=-1))) != ballot.labels[row]:
+                examples[ballot.labels[row], voted].append(state.examples[row])
+    return [
+        Confusion(
+            labelled=spelled_label(given),
+            voted=spelled_label(voted),
+            count=len(tasks),
+            tasks=[task.id for task in tasks if task.project_id == state.setup.project.id],
+        )
+        for (given, voted), tasks in sorted(examples.items(), key=lambda pair: -len(pair[1]))
+    ]
 
 
 def _advice(status: Status) -> str:
@@ -158,7 +166,7 @@ def _suspects(state: State) -> list[Finding]:
     ]
 
 
-def _points(tasks: list[TaskRow], positions: np.ndarray) -> dict[str, object]:
+def _points(state: State, tasks: list[TaskRow], positions: np.ndarray) -> dict[str, object]:
     """The map, column by column, with labels and domains as indices into lists of their names."""
     points: dict[str, object] = {
         "task": [task.id for task in tasks],
@@ -167,7 +175,11 @@ def _points(tasks: list[TaskRow], positions: np.ndarray) -> dict[str, object]:
         "score": [1 if task.labels else round(task.confidence, 2) if _label(task) else None for task in tasks],
         "by_person": [int(bool(task.labels)) for task in tasks],
     }
-    for column, values in (("label", list(map(_label, tasks))), ("domain", [task.domain for task in tasks])):
-        places = {name: place for place, (name, _) in enumerate(Counter(values).most_common())}
+    # A name's place gives its colour, so the order must not follow the counts.
+    classes = state.questions[0].classes if len(state.questions) == 1 else ()
+    columns = (("label", classes, list(map(_label, tasks))), ("domain", (), [task.domain for task in tasks]))
+    for column, first, values in columns:
+        names = dict.fromkeys([*first, *sorted(set(values) - {""}), ""])
+        places = {name: place for place, name in enumerate(names)}
         points |= {column: [places[value] for value in values], f"{column}_names": list(places)}
     return points

@@ -10,7 +10,7 @@ from aicl.audit.finishing import Forecast, Plan, forecast_for
 from aicl.audit.target import Target
 from aicl.questions import Floats, Ints
 from aicl.voting.predictions import Predictions
-from ml_backend.planning.finishing import FinishDecision
+from ml_backend.planning.finishing import FinishDecision, rows_to_serve
 from ml_backend.planning.state import State
 from ml_backend.reports.outlook import Effort, Outlook, TargetStatus
 from ml_backend.reports.status import named_tasks
@@ -42,6 +42,7 @@ class Estimator:
         rows: Ints = np.array([state.row_of[task.id] for task in self._sampled], dtype=int)
         self._predictions = predictions or state.vote.predictions_at(rows if len(rows) else np.arange(1))
         self._rows = rows if predictions else np.arange(len(rows))
+        self._servable = rows_to_serve(state)
         self._seconds = _seconds_per_label(state.tasks)
 
     @staticmethod
@@ -73,8 +74,9 @@ class Estimator:
         state, verdict = self._state, self._state.target.verdict
         if verdict is None or not (plan or len(self._rows)):
             return None
-        rows = dict(zip(state.servable_rows, np.resize(self._rows, len(state.servable_rows)).tolist(), strict=True))
-        plan = plan or Plan(verdict, self._predictions, rows, len(state.target.stored))
+        if plan is None:
+            rows = dict(zip(self._servable, np.resize(self._rows, len(self._servable)).tolist(), strict=True))
+            plan = Plan(verdict, self._predictions, rows, len(state.target.stored))
         return self._timed(verdict.target.accuracy, plan.forecast(self._picks_left))
 
     def _chances_of_outcomes(self, chances: Floats) -> Floats:
@@ -89,7 +91,7 @@ class Estimator:
     def _choice(self, accuracy: float, chances: Floats) -> Effort:
         state, verdict = self._state, self._state.target.verdict
         target = Target(accuracy, state.setup.settings.confidence)
-        allowed, servable = target.allowed(None, len(state.tasks)), len(state.servable_rows)
+        allowed, servable = target.allowed(None, len(state.tasks)), len(self._servable)
         if verdict and verdict.bounds[None].most <= allowed:
             return self._timed(accuracy, Forecast(0, 0, 0))
         stuck = len(state.tasks) - len(state.target.given) - servable
@@ -113,6 +115,7 @@ def target_status(state: State, finishing: FinishDecision, picks_waiting: int, d
         stage="audit" if plan and plan.auditing else "labelling",
         by_people=len(verdict.data.given),
         queued=len(finishing.queue),
+        checks=len(finishing.checks),
         shown=1 - verdict.bounds[None].most / max(len(state.tasks), 1),
         obstacles=[
             f"The target names {name!r}, which is not a class. Remove it." for name in state.target.missing_classes
@@ -120,7 +123,9 @@ def target_status(state: State, finishing: FinishDecision, picks_waiting: int, d
     )
     if plan and not verdict.met and not state.arriving:
         status.obstacles += _obstacles(state)
-    hopeless = plan and (plan.stuck > verdict.bounds[None].allowed or not (finishing.queue or verdict.met))
+    hopeless = plan and (
+        plan.stuck > verdict.bounds[None].allowed or not (finishing.queue or finishing.checks or verdict.met)
+    )
     if done:
         status.stage = "done"
     elif picks_waiting or not plan:
@@ -134,9 +139,9 @@ def target_status(state: State, finishing: FinishDecision, picks_waiting: int, d
 
 def _obstacles(state: State) -> Iterator[str]:
     """The tasks that no expert is served, and whose labels nothing vouches for."""
-    target, kinds = state.target, defaultdict(list)
+    target, servable, kinds = state.target, rows_to_serve(state), defaultdict(list)
     for task in state.tasks:
-        if task.id in target.given or task.id in state.servable_rows or (task.closed and task.id in target.frozen):
+        if task.id in target.given or task.id in servable or (task.closed and task.id in target.frozen):
             continue
         if task.id in target.unchecked_reviews or task.accepted:
             kind = "the suggestion was accepted with no sign that wrong ones were corrected. Delete those annotations"

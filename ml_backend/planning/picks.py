@@ -59,6 +59,8 @@ class Plan(BaseModel):
     """For each class that was added and is being looked for, the number of examples at which that ends."""
     extra: list[int] = []
     """The first of the tasks, which are picked for those classes whatever the budget."""
+    early: bool = False
+    """There are pre-annotations that only a manager's wish has brought about. They go if that is taken back."""
 
     def changes_with_time(self, since: float, now: float) -> bool:
         """Whether an opened pick may have come to count as abandoned, or its lock have lapsed, between those times."""
@@ -95,6 +97,8 @@ def decide_picks(state: State, now: float) -> PickDecision:
     spent = state.setup.project.queue.preannotating or (state.budget_spent and state.budget > 0)
     due = state.preannotation_due or (not picks and not state.arriving and bool(state.examples))
     started = state.snapshot is not None and (due or state.setup.settings.preannotate_now)
+    left_over = plan.early and not due and any(task.predicted and not task.finished for task in state.tasks)
+    plan = plan.model_copy(update={"early": (started and not due) or left_over})
     return PickDecision(plan, picks, shift, withdrawals, writes, spent, started, early=started and not due)
 
 

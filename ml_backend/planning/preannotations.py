@@ -30,6 +30,9 @@ def decide_preannotations(
     forecast, viewable = _forecast(state, predictions), [task for task in others if task.id not in state.unviewable]
     count = spares_for(state) if filling and predictions else room_for_blanks(state, picks.tasks)
     spares = choose_spares(viewable, forecast.row_of, count)
+    if picks.plan.early and not (filling or state.setup.settings.preannotate_now):
+        unfrozen = [task for task in others if task.id not in forecast.frozen]
+        return PreannotationDecision(other_writes(unfrozen, Forecast(forecast.row_of), (), spares), [], None)
     if not predictions:
         return PreannotationDecision(other_writes(others, forecast, (), spares), [], None)
 

@@ -39,7 +39,7 @@ class TargetAudits:
         """The tasks whose suggestion was accepted by someone who has not shown that they correct wrong ones."""
         reviews: dict[int | None, list[TaskRow]] = defaultdict(list)
         for task in self._tasks:
-            if task.source == Source.REVIEWED:
+            if task.source == Source.REVIEWED and not task.in_grid:
                 reviews[task.annotator].append(task)
         return {task.id for own in reviews.values() if not _corrects_enough(own) for task in own if not task.corrected}
 
@@ -50,7 +50,14 @@ class TargetAudits:
             task.id: task.labels
             for task in self._tasks
             if task.is_example and self._is_whole(task.labels) and task.id not in self.unchecked_reviews
+            if not task.only_confirmed
         }
+
+    @cached_property
+    def only_confirmed(self) -> dict[int, TaskRow]:
+        """An error is easy to miss among many thumbnails, so these are audited as the model's own labels are."""
+        confirmed = (task for task in self._tasks if task.in_grid and task.only_confirmed)
+        return {task.id: task for task in confirmed if task.is_example and self._is_whole(task.labels)}
 
     @cached_property
     def verdict(self) -> Verdict | None:

@@ -41,7 +41,9 @@ def start_audit(store: Store, project_id: int, request: AuditRequest) -> AuditPl
         )
     audits = store.audits.of_project(project_id)
     if audits and audits[-1].outcome is None:
-        raise AiclError(f"An audit is under way. Let experts finish it, or run `aicl certify {project_id} --cancel`.")
+        raise AiclError(
+            f"An audit is under way. Let it finish, or cancel it. `aicl certify {project_id} --cancel` does that."
+        )
     # A task that was skipped before may never be served again, and would count as wrong if it were drawn.
     rows = viewable(store.tasks.rows(Scope(project_id)))
     tasks = [task for task in rows if task.is_preannotated and task.servable]

@@ -40,8 +40,8 @@ class Services:
         name = self._encoder_name(settings)
         if name not in self.encoders:
             raise AiclError(
-                f"This server offers no encoder {name!r}. Choose from {', '.join(self.encoders)}, "
-                "or have the operator add it to AICL_ENCODERS."
+                f"This server offers no encoder {name!r}. Choose from {', '.join(self.encoders)}. "
+                "Or have the operator add it to AICL_ENCODERS."
             )
         return self.encoders[name]
 

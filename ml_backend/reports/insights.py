@@ -26,6 +26,7 @@ class Confusion(BaseModel):
     labelled: str
     voted: str
     count: int
+    tasks: list[int] = []
 
 
 class Insights(BaseModel):
@@ -34,6 +35,7 @@ class Insights(BaseModel):
     curve: list[tuple[int, float]]
     """The whole set's estimated accuracy as it stood at the time, by the number of people's labels."""
     advice: str
+    open_tasks: int | None = None
     classes: list[ClassCount]
     confusions: list[Confusion]
     reviewed: int

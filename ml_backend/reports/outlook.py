@@ -67,6 +67,8 @@ class TargetStatus(BaseModel):
     by_people: int
     queued: int = 0
     """Blank tasks that wait for experts, after the picks."""
+    checks: int = 0
+    """Tasks that were confirmed in the grid, and wait there for a blind check."""
     shown: float = 0
     """The accuracy that is guaranteed so far."""
     effort: Effort | None = None

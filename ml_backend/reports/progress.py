@@ -84,7 +84,7 @@ def _stages(status: Status) -> Iterator[Stage]:
     yield stage("Pre-annotated", "preannotation", preannotation.done, preannotation.total, *shown, accepted)
     if status.target:
         yield _target_stage(status.target)
-    if lmm := status.lmm:
+    if (lmm := status.lmm) and (lmm.requests or not lmm.off):
         yield stage("LMM answers", "lmm", lmm.checks + lmm.answered, lmm.checks_wanted + lmm.wanted, lmm.model)
         if lmm.spend_cap is not None:
             amount = f"{dollars(lmm.spend)} of {dollars(lmm.spend_cap)}"
@@ -127,6 +127,8 @@ def _remarks(status: Status) -> Iterator[Remark]:
     for audit in status.audits:
         if audit.state != "running":
             yield Remark(kind="good" if audit.state == "certified" else "warning", text=audit.summary)
+    if status.lmm and status.lmm.off:
+        yield Remark(kind="plain", text="The LMM is off for this project, since its share is 0. No image is sent out.")
     if status.lmm and status.lmm.accuracy:
         figures = (f"{JUDGES[n]} {a.value:.0%} ({a.low:.0%} to {a.high:.0%})" for n, a in status.lmm.accuracy.items())
         yield Remark(
@@ -151,7 +153,7 @@ def _remarks(status: Status) -> Iterator[Remark]:
 def _lmm_warnings(lmm: LmmStatus) -> Iterator[str]:
     if lmm.held and lmm.estimate:
         yield f"The LMM waits for approval. {lmm.held} It would take {lmm.estimate.summary}"
-    if lmm.stopped:
+    if lmm.stopped and not lmm.off:
         yield f"LMM stopped: {lmm.stopped}"
     if lmm.failures:
         causes = ", ".join(f"{count:,} {cause}" for cause, count in lmm.failures.items())

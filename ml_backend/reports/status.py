@@ -57,6 +57,8 @@ class Labelling(BaseModel):
     queued: int = 0
     reviewed: int = 0
     borrowed: int = 0
+    last_saved_at: float = 0
+    """When a label was last given or edited, on Label Studio's clock."""
 
 
 class Preannotation(BaseModel):
@@ -118,6 +120,8 @@ class LmmStatus(BaseModel):
     spend: float | None = None
     """In US dollars; None where the price is unknown, and requests are capped instead."""
     spend_cap: float | None = None
+    off: bool = False
+    """The manager has set its share to 0."""
     stopped: str | None = None
     held: str | None = None
     """Why nothing is sent until a manager approves the `estimate`."""
@@ -313,7 +317,7 @@ class Status(BaseModel):
         if not self.tasks:
             return "Import images in Label Studio."
         if self.no_image_readable:
-            return f"Correct the images' addresses or their storage, and run `aicl retry {self.project}`."
+            return f"Correct the images' addresses or their storage, and retry. `aicl retry {self.project}` does that."
         if self.unknown_classes:
             return "Say what the classes that are missing from the labelling config are called now, or add them to it."
         if self.left_to_annotators:
@@ -322,6 +326,9 @@ class Status(BaseModel):
             return "The data set is finished. Export the labels, and the report."
         if self.target and self.target.stage == "blocked":
             return "Deal with the tasks that the target counts as wrong."
+        if self.target and self.target.checks and not labelling.queued:
+            also = ' Others can press "Label All Tasks" in Label Studio.' * bool(self.target.queued)
+            return f"Have an expert open the console's grid, where some confirmed labels wait for a blind check.{also}"
         if self.target and (labelling.queued or self.target.queued):
             return f"{press.replace('an expert', 'experts')}, and keep labelling until the data set is finished."
         if labelling.queued:

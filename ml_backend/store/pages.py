@@ -10,6 +10,8 @@ from ml_backend.store.table import Table
 
 # How long a page is kept after its last change, in seconds. After that it can be neither confirmed nor undone.
 KEPT_SECONDS = 24 * 3600
+# An open page keeps its tasks from other reviewers for this many seconds after its reviewer was last active.
+HOLD_SECONDS = 600
 UNSAVED = (PageStage.CONFIRMED, PageStage.UNDOING)
 
 
@@ -43,11 +45,11 @@ class Pages(Table):
             session.execute(update(GridPage).filter_by(id=page_id).values(trouble=trouble))
 
     def hold_only(self, project_id: int, tab: str, page_ids: Collection[str]) -> None:
-        """Renew a browser tab's hold on those open pages, and drop its others."""
-        own = (GridPage.project_id == project_id, GridPage.tab == tab, GridPage.stage == PageStage.OPEN)
+        """Renew a browser tab's hold on those open pages, and end it on its others, which can still be confirmed."""
+        own, now = update(GridPage).filter_by(project_id=project_id, tab=tab, stage=PageStage.OPEN), self._clock()
         with self._transaction() as session:
-            session.execute(delete(GridPage).where(*own, GridPage.id.not_in(page_ids)))
-            session.execute(update(GridPage).where(*own).values(changed_at=self._clock()))
+            session.execute(own.where(GridPage.changed_at > now - HOLD_SECONDS).values(changed_at=now - HOLD_SECONDS))
+            session.execute(own.where(GridPage.id.in_(page_ids)).values(changed_at=now))
 
     def drop_old(self) -> None:
         old = GridPage.changed_at < self._clock() - KEPT_SECONDS

@@ -5,6 +5,7 @@ import re
 
 from ml_backend.config.lanes import Lane
 from ml_backend.fingerprint import fingerprint
+from ml_backend.grid.saving import PageSaver
 from ml_backend.label_studio.client import NotFound
 from ml_backend.label_studio.panel_tag import without_panel
 from ml_backend.label_studio.replies import RemoteProject
@@ -20,6 +21,8 @@ from ml_backend.sync.reconcile import Reconciliation
 
 # Texts that one pass hands to the embed job.
 MOST_TEXTS_ORDERED = 4096
+# A page of the grid that Label Studio failed to save is tried again after this many seconds.
+SAVE_RETRY_SECONDS = 5
 
 
 class SyncJob:
@@ -63,13 +66,28 @@ class SyncJob:
             else:
                 mark_disconnected(services, project.id)
             return None
+        # A manager who disconnects the project expects the pages that were confirmed before to be saved.
+        if project.leaving:
+            self._save_pages(project.id)
         if not is_connected(services, project, remote):
             return None
         with self._store.mirrors.edit(project.id) as mirror:
             mirror.config = without_panel(remote.label_config or "")
             mirror.instructions = _plain(without_notice(remote.expert_instruction))
         Mirror(services, services.setup(project.id)).refresh(remote)
+        # After that, so that a task whose image has been replaced is known.
+        if self._save_pages(project.id):
+            remote = services.label_studio.project(project.id)
+            Mirror(services, services.setup(project.id)).refresh(remote)
         return remote
+
+    def _save_pages(self, project_id: int) -> bool:
+        """Returns whether the grid had any to save."""
+        if not self._store.pages.unsaved(project_id):
+            return False
+        if not PageSaver(self._services, self._services.setup(project_id)).save_all():
+            self._store.jobs.wake(project_id, Lane.SYNC, delay=SAVE_RETRY_SECONDS)
+        return True
 
     def _inputs(self, job: Job, remote: RemoteProject) -> str:
         """Every command and every finished job takes a new ticket, so that stands for whatever they have changed."""

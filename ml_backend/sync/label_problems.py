@@ -32,7 +32,7 @@ def label_problems(setup: Setup, tasks: list[TaskRow], unknown: list[UnknownClas
         yield (
             f'The labelling config lacks the class "{one.name}", which is the label of {task_count(one.tasks)}. Those '
             "labels are exported as they were given, but similar images get no suggestion. Add the class to the "
-            f"config, or if it was renamed, give its new name in the console or with `{command}`."
+            f"config, or if it was renamed, give its new name in the console. So does `{command}`."
         )
     if len(unknown) > MOST_CLASSES_NAMED:
         yield f"The labelling config lacks {len(unknown) - MOST_CLASSES_NAMED:,} more classes that people have used."
@@ -53,7 +53,7 @@ def label_problems(setup: Setup, tasks: list[TaskRow], unknown: list[UnknownClas
         yield (
             f"The image or question was replaced after the label was given in {_named(changed)}. Those labels export "
             "as image_changed, and are not used as examples. Check each and press Update, or if all still hold, keep "
-            f"them in the console or with `aicl keep-labels {project_id}`."
+            f"them in the console. So does `aicl keep-labels {project_id}`."
         )
     empty = [task for task in closed if task.finished and not (task.labels or task.accepted)]
     if by_people := [task for task in empty if task.annotator is not None]:

@@ -57,6 +57,8 @@ class Reconciliation:
 
         status = describe(services, state, self._remote, tasks)
         status.labelling.queued, status.shifted, status.lmm = len(picks.tasks), len(picks.shift.strangers), lmm.report
+        if status.lmm:
+            status.lmm.off = not state.setup.settings.lmm_share
         status.preannotation.started = picks.preannotate_all or status.preannotation.done > 0
         status.preannotation.covers_all = picks.preannotate_all
         status.preannotation.outdated, status.old_panels = outdated, old_panels
@@ -103,7 +105,7 @@ class Reconciliation:
         if finishing.plan and finishing.freeze:
             self._store.audits.add(stored_sample(state, finishing.plan.freeze(np.random.default_rng())))
         with self._store.queues.edit(self._project.id) as queue:
-            queue.for_target = [task.id for task in finishing.queue] or None
+            queue.for_target = [task.id for task in [*finishing.queue, *finishing.checks]] or None
         for step in self._publisher.steps(finishing.writes):
             step.run()
         return finishing

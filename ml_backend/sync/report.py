@@ -52,6 +52,7 @@ def describe(services: Services, state: State, remote: RemoteProject, tasks: lis
             budget=min(state.budget, len(tasks) - len(failed)) if tasks else state.budget,
             labelled=state.labelled,
             reviewed=sum(task.source == Source.REVIEWED for task in tasks),
+            last_saved_at=max((task.saved_at for task in tasks), default=0),
             borrowed=sum(task.project_id != setup.project.id for task in state.labelled_tasks),
         ),
         preannotation=Preannotation(
@@ -93,14 +94,14 @@ def _notes(services: Services, state: State) -> Iterator[str]:
         )
         yield (
             f"Most browsers do not show TIFF or DICOM images, and the project has {hidden:,}. {outcome} "
-            "To label them in Label Studio, import them as PNG."
+            "The console's grid shows them. Images that are added in the console are converted for Label Studio."
         )
     if unknown := setup.settings.descriptions.keys() - {name for q in state.questions for name in q.classes}:
         yield f"These descriptions are not used, as there is no such class: {', '.join(sorted(unknown))}."
     if services.lmm and setup.settings.spend_cap > environment.max_spend:
-        yield f"The server's AICL_MAX_SPEND lowers the spend cap to US${environment.max_spend:g}."
+        yield f"The server lowers the spend cap to US${environment.max_spend:g}. AICL_MAX_SPEND sets that."
     if services.lmm and setup.settings.request_cap > environment.max_requests:
-        yield f"The server's AICL_MAX_REQUESTS lowers the request cap to {environment.max_requests:,}."
+        yield f"The server lowers the request cap to {environment.max_requests:,}. AICL_MAX_REQUESTS sets that."
     early = state.preannotation_due or setup.settings.preannotate_now
     if early and not state.labelled_tasks and not setup.encoder.language_model:
         yield "This encoder cannot read class names, so pre-annotation starts with the first label."

@@ -38,7 +38,7 @@ def why_order_fails(project_id: int, remote: RemoteProject, picks_passed_over: i
     if not in_order:
         return (
             "The project's task sampling or pre-labelling is not as the backend set it, so picks are not served first. "
-            f"If someone changed it, `aicl connect {project_id}` puts it back."
+            f"If someone changed it, connecting again puts it back. Run `aicl connect {project_id}`."
         )
     if picks_passed_over >= TELLING_LABELS:
         return "Experts have been labelling other tasks while picks wait, so this server may ignore our task order."

@@ -8,8 +8,10 @@ from fastapi import Body, FastAPI, Request
 from fastapi.responses import JSONResponse, RedirectResponse, Response
 from fastapi.staticfiles import StaticFiles
 
+from ml_backend.project.services import Services
 from ml_backend.web.refusals import refusal
-from ml_backend.web.sessions import CONSOLE_PATH, SESSION_COOKIE, SESSION_SECONDS, Sessions
+from ml_backend.web.reviewers import Reviewer
+from ml_backend.web.sessions import CONSOLE_PATH, SESSION_COOKIE, SESSION_SECONDS, Session, Sessions
 
 FILE_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
@@ -25,19 +27,27 @@ class ConsoleFiles(StaticFiles):
         return response
 
 
-def add_console(app: FastAPI, secret: str, sessions: Sessions) -> None:
+def add_console(app: FastAPI, services: Services, sessions: Sessions) -> None:
     @app.get("/")
     async def home() -> Response:
         return RedirectResponse(CONSOLE_PATH)
 
     @app.post(f"{CONSOLE_PATH}session")
-    async def log_in(request: Request, password: Annotated[str, Body(embed=True)]) -> Response:
-        if not hmac.compare_digest(password.strip().encode(errors="replace"), secret.encode()):
-            return refusal(401, "That is not the password. `aicl secret` prints it.")
+    def log_in(request: Request, password: Annotated[str, Body()] = "", token: Annotated[str, Body()] = "") -> Response:
+        """A manager gives the password, and an annotator their own token. A manager can add a token later."""
+        cookie = request.cookies.get(SESSION_COOKIE, "")
+        if token:
+            earlier = sessions.find(cookie)
+            session = Session(earlier is not None and earlier.is_manager, Reviewer(services, token.strip()))
+        elif hmac.compare_digest(password.strip().encode(errors="replace"), services.environment.secret.encode()):
+            session = Session(True, None)
+        else:
+            return refusal(401, "That is not the password. Whoever installed the backend has it.")
+        sessions.end(cookie)
         reply, secure = JSONResponse(True), request.url.scheme == "https"
         reply.set_cookie(
             SESSION_COOKIE,
-            sessions.start(),
+            sessions.start(session),
             SESSION_SECONDS,
             path=CONSOLE_PATH,
             secure=secure,

@@ -13,7 +13,7 @@ from ml_backend.config.environment import USER_NAME
 from ml_backend.project.connection import webhook_token
 from ml_backend.project.panel import PANEL_PATH
 from ml_backend.web.refusals import refusal
-from ml_backend.web.sessions import CONSOLE_PATH, SESSION_COOKIE, Sessions
+from ml_backend.web.sessions import CONSOLE_PATH, GRID_PATH, SESSION_COOKIE, Sessions
 
 # "Retrieve Predictions" sends every selected task in one request.
 MAX_REQUEST_BYTES = 256 * 2**20
@@ -56,8 +56,11 @@ class Guard:
             return refusal(403, "The request does not come from the console's own page.")
         if not path.startswith(f"{CONSOLE_PATH}api"):
             return _size_objection(request, MAX_LOGIN_BYTES)
-        if request.cookies.get(SESSION_COOKIE, "") not in self._sessions:
+        request.state.session = session = self._sessions.find(request.cookies.get(SESSION_COOKIE, ""))
+        if session is None:
             return refusal(401, "Log in again.")
+        if not (session.is_manager or path.startswith(f"{GRID_PATH}/")):
+            return refusal(403, "Only a manager can do this. Log in with the console's password.")
         return _size_objection(request, MAX_REQUEST_BYTES)
 
     def _has_secret(self, authorization: str) -> bool:

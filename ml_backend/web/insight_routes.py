@@ -6,7 +6,8 @@ from fastapi import APIRouter, Query
 from fastapi.responses import Response
 
 from ml_backend.config.lanes import Lane
-from ml_backend.label_studio.replies import Json
+from ml_backend.grid.people import Person, people_of
+from ml_backend.label_studio.replies import Json, ProjectTitle
 from ml_backend.project.pool_questions import Pools, nearest
 from ml_backend.project.services import Services
 from ml_backend.reports.insights import Insights, Neighbour
@@ -17,6 +18,12 @@ MAX_NEIGHBOURS = 1000
 
 def insight_routes(services: Services, pools: Pools) -> APIRouter:
     routes, store = APIRouter(), services.store
+
+    @routes.get("/unconnected")
+    def unconnected_projects() -> list[ProjectTitle]:
+        """Label Studio's others, newest first."""
+        connected = store.projects.connected()
+        return [project for project in services.label_studio.projects() if project.id not in connected]
 
     @routes.get("/{project_id}/outline")
     def outline(project_id: int) -> Json:
@@ -47,5 +54,10 @@ def insight_routes(services: Services, pools: Pools) -> APIRouter:
         project_id: int, task_id: int, count: Annotated[int, Query(ge=1, le=MAX_NEIGHBOURS)] = 20
     ) -> list[Neighbour]:
         return pools.ask(nearest, project_id, task_id, count)
+
+    @routes.get("/{project_id}/people")
+    def people(project_id: int) -> list[Person]:
+        found, names = pools.ask(people_of, project_id), {user.id: user.name for user in services.label_studio.users()}
+        return [person.model_copy(update={"name": names.get(person.id, f"User {person.id}")}) for person in found]
 
     return routes

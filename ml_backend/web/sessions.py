@@ -1,10 +1,16 @@
 """The console's logins. They are kept in memory, so a restart ends them, as logging out does."""
 
 import secrets
+import threading
+from dataclasses import dataclass
 
 from cachetools import TTLCache
 
+from ml_backend.web.reviewers import Reviewer
+
 CONSOLE_PATH = "/console/"
+# The only routes that an annotator's login opens.
+GRID_PATH = f"{CONSOLE_PATH}api/grid"
 SESSION_COOKIE = "aicl_session"
 # How long a login to the console lasts.
 SESSION_SECONDS = 12 * 3600
@@ -12,19 +18,28 @@ SESSION_SECONDS = 12 * 3600
 MOST_SESSIONS = 1000
 
 
+@dataclass(frozen=True)
+class Session:
+    is_manager: bool
+    reviewer: Reviewer | None
+    """None for a manager who has given no token of their own."""
+
+
 class Sessions:
-    """Use it within one event loop."""
-
     def __init__(self) -> None:
-        self._open: TTLCache[str, bool] = TTLCache(MOST_SESSIONS, SESSION_SECONDS)
+        self._open: TTLCache[str, Session] = TTLCache(MOST_SESSIONS, SESSION_SECONDS)
+        self._lock = threading.Lock()
 
-    def start(self) -> str:
+    def start(self, session: Session) -> str:
         """Returns the cookie's value."""
-        self._open[cookie := secrets.token_urlsafe()] = True
+        with self._lock:
+            self._open[cookie := secrets.token_urlsafe()] = session
         return cookie
 
     def end(self, cookie: str) -> None:
-        self._open.pop(cookie, None)
+        with self._lock:
+            self._open.pop(cookie, None)
 
-    def __contains__(self, cookie: str) -> bool:
-        return cookie in self._open
+    def find(self, cookie: str) -> Session | None:
+        with self._lock:
+            return self._open.get(cookie)

@@ -22,6 +22,8 @@ def deciders(tasks: Sequence[TaskRow], target: TargetAudits) -> list[tuple[str, 
             return "People", "Yes"
         if task.corrected:
             return "People, correcting a suggestion", "No"
+        if task.only_confirmed:
+            return "The model, confirmed in the grid and audited as the model's", "No"
         if task.labels:
             unchecked = task.id in target.unchecked_reviews
             return f"People{' who seldom corrected one' * unchecked}, accepting a suggestion", "No"

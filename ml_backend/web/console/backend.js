@@ -1,21 +1,26 @@
+import { forManagers } from "./wording.js";
+
 export class LoggedOut extends Error {}
+export class NotAllowed extends Error {}
 
 export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
-export async function send(method, path, body) {
-  const isFile = body instanceof Blob;
-  const headers = { "X-Aicl-Console": "1", "Content-Type": isFile ? "text/csv" : "application/json" };
-  const reply = await fetch(path, { method, headers, body: isFile ? body : JSON.stringify(body) }).catch(() => {
+export async function send(method, path, body, options = {}) {
+  const isForm = body instanceof FormData, isFile = body instanceof Blob;
+  const headers = { "X-Aicl-Console": "1", ...(!isForm && { "Content-Type": isFile ? "application/octet-stream" : "application/json" }) };
+  const reply = await fetch(path, { method, headers, body: isForm || isFile ? body : JSON.stringify(body), ...options }).catch(() => {
     throw new Error("The backend cannot be reached.");
   });
   if (reply.ok) return reply;
   const { detail } = await reply.json().catch(() => ({ detail: `The backend answered ${reply.status}. See its log.` }));
-  throw reply.status === 401 ? new LoggedOut(detail) : new Error(detail);
+  throw new ({ 401: LoggedOut, 403: NotAllowed }[reply.status] ?? Error)(forManagers(detail));
 }
 
-/** Have the browser save a reply under that name, which is returned. */
-export async function download(reply, name) {
-  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(await reply.blob()), download: name });
+export const call = async (...request) => (await send(...request)).json();
+
+/** Have the browser save a file under that name, which is returned. */
+export function download(blob, name) {
+  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(blob), download: name });
   link.click();
   URL.revokeObjectURL(link.href);
   return name;
@@ -28,19 +33,23 @@ export class Project {
     this.url = "";
   }
 
-  async call(method, path = "", body) {
-    return (await send(method, this.path + path, body)).json();
-  }
+  call = (method, path = "", body) => call(method, this.path + path, body);
 
   taskUrl = (task) => `${this.url}?task=${task}`;
   thumbnail = (task) => `${this.path}/thumbnails/${task}`;
+
+  /** Open the grid on those tasks. `notes` has a caption for some of them, by task. */
+  openInGrid(title, tasks, notes = {}) {
+    sessionStorage.setItem("selection", JSON.stringify({ project: this.id, title, tasks, notes }));
+    location.assign(`grid.html?project=${this.id}&selection`);
+  }
 
   /** Wait until the backend has read what Label Studio holds now or, if `wholly`, has done all that follows from it. */
   async catchUp(wholly = false) {
     const ticket = await this.call("POST", "/sync");
     await this.#until((status) => {
       const error = wholly ? status.errors[0] : status.jobs.sync.error;
-      if (error || !status.connected) throw new Error(error ?? status.next_step);
+      if (error || !status.connected) throw new Error(forManagers(error ?? status.next_step));
       return (wholly ? status.settled : status.jobs.sync.finished) >= ticket;
     });
   }
@@ -49,7 +58,7 @@ export class Project {
   async run(lane, path, body) {
     const ticket = await this.call("POST", path, body);
     const { jobs } = await this.#until(({ jobs }) => jobs[lane].finished >= ticket || !jobs[lane].busy);
-    if (jobs[lane].error || !jobs[lane].result) throw new Error(jobs[lane].error ?? "It was cancelled.");
+    if (jobs[lane].error || !jobs[lane].result) throw new Error(forManagers(jobs[lane].error ?? "It was cancelled."));
     return jobs[lane].result;
   }
 

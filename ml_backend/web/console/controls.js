@@ -1,14 +1,25 @@
-import { download, send } from "./backend.js";
-import { $, count, el, fill, isEdited, onSubmit, percent, render, saveSettings, table } from "./dom.js";
+import { $, askFirst, count, counted, el, fill, hint, isEdited, onSubmit, percent, render, saveSettings, table } from "./dom.js";
 
 export function setUpControls(project) {
   const save = (form, changes) => saveSettings(project, form, changes);
 
   onSubmit($("#retry"), async () => (await project.call("POST", "/retry"), "Trying again."));
-  onSubmit($("#budget"), (button, { budget }) => save($("#budget"), {
-    ...(isEdited(budget) && { budget: budget.value.trim() || null }),
-    ...(button.name === "now" && { preannotate_now: true }),
-  }));
+  onSubmit($("#budget"), async ({ name, value }, { budget }) => {
+    if (name === "default") return save($("#budget"), { budget: null });
+    if (name === "later") return await project.call("PATCH", "/settings", { preannotate_now: false }), "The early suggestions are being taken back.";
+    const typed = budget.value.trim(), changes = isEdited(budget) ? { budget: typed } : {};
+    if (!typed && (name !== "now" || isEdited(budget))) throw new Error("Type a count such as 70, or a percentage such as 10%.");
+    const { tasks, labelling } = await project.call("GET");
+    const labels = Math.min(typed.endsWith("%") ? Math.ceil((tasks * parseFloat(typed.replace(",", "."))) / 100) : +typed, tasks);
+    const dearer = isEdited(budget) && labels > Math.max(labelling.budget, labelling.labelled);
+    if (dearer && value !== typed) {
+      return askFirst(`Not saved yet. Experts would be asked for ${counted(labels - labelling.labelled, "more label")}.`, "Save the budget", name, typed);
+    }
+    if (name !== "now") return save($("#budget"), changes);
+    await save($("#budget"), { ...changes, preannotate_now: true });
+    return "Suggestions are being written, from the labels so far. The picks stay blank, and an LMM waits for your approval.";
+  });
+
   onSubmit($("#descriptions"), () => {
     const edited = [...$("#descriptions").querySelectorAll("input")].filter(isEdited);
     return save($("#descriptions"), { descriptions: Object.fromEntries(edited.map((input) => [input.dataset.name, input.value.trim()])) });
@@ -27,14 +38,18 @@ export function setUpControls(project) {
     await project.catchUp();
     const { summary, prompt } = await project.run("dry_run", "/dry-run", changes);
     if (button.name === "dry") return [`${summary} Nothing was sent.`, prompt.length > 0 && el("pre", {}, prompt.join("\n"))];
-    return [el("p", {}, `Not saved yet. It would take ${summary}`), el("button", { name: "confirm", value: JSON.stringify(changes) }, "Save and send")];
+    return askFirst(`Not saved yet. It would take ${summary}`, "Save and send", "confirm", JSON.stringify(changes));
   });
 
-  onSubmit($("#certify"), async ({ name }, { error, confidence }) => {
+  onSubmit($("#certify"), async ({ name, value }, { error, confidence }) => {
+    if (name === "stop") {
+      return askFirst("Its labels stay, but prove nothing. If it has any, the next audit has to be larger.", "Yes, cancel the audit", "cancel");
+    }
     if (name === "cancel") return await project.call("DELETE", "/audit"), "Cancelled.";
     await project.catchUp(true);
-    const request = { error: error.value / 100, confidence: confidence.value / 100, dry_run: name === "plan" };
-    return (await project.call("POST", "/audit", request)).summary;
+    const request = { error: error.value / 100, confidence: confidence.value / 100 }, priced = value === JSON.stringify(request);
+    const { summary } = await project.call("POST", "/audit", { ...request, dry_run: !priced });
+    return priced ? `Started. ${summary}` : askFirst(`Not started yet. ${summary}`, "Start audit", "start", JSON.stringify(request));
   });
 
   onSubmit($("#train"), async ({ name, value }, { depth }) => {
@@ -44,18 +59,6 @@ export function setUpControls(project) {
     const { version, repeated } = await project.run("train", `/training${depth.value && `?depth=${depth.value}`}`);
     if (repeated) return `These examples have been trained on already, as version ${version.number}.`;
     return `Version ${version.number} ${version.accepted ? "is no worse, and is now in use" : "is worse, and is not used"}.`;
-  });
-
-  onSubmit($("#export"), async (_, { kind, source, min_score, certified, probabilities }) => {
-    const filters = [
-      ...source.value.split(",").map((name) => ["source", name]),
-      ["min_score", min_score.value],
-      ["certified", certified.checked],
-      ["probabilities", probabilities.checked],
-    ];
-    await project.catchUp();
-    const reply = await send("GET", `${project.path}/export/${kind.value}?${new URLSearchParams(filters.filter(([, value]) => value))}`);
-    return `Downloaded ${await download(reply, `project-${project.id}.${kind.value}`)}: ${reply.headers.get("X-Aicl-Summary")}`;
   });
 
   onSubmit($("#load"), async (_, { table: { files: [file] } }) => {
@@ -77,12 +80,15 @@ export function showControls(status, settings, classes, { versions, in_use: inUs
   spend_cap.parentElement.hidden = !request_cap.parentElement.hidden;
   fill($("#lmm .hint"), status.lmm
     ? `The least certain share of the tasks goes to ${status.lmm.model}.`
-    : "No LMM is set on the server, so no image leaves it. A dry run prices Gemini.");
-  $("#budget").elements.now.hidden = status.preannotation.covers_all;
+    : "No LMM is set on the server, so no image leaves it. The price shown is that of Gemini.");
+  const { now, later, default: useDefault } = $("#budget").elements, spent = status.labelling.labelled >= status.labelling.budget;
+  budget.placeholder = `${count(status.labelling.budget)} by default`;
+  [now.hidden, later.hidden] = [status.preannotation.covers_all, spent || !settings.preannotate_now];
+  useDefault.hidden = settings.budget === null;
   $("#lmm").dataset.hasWork = Boolean(status.lmm && status.tasks);
 
-  const auditing = status.audits.at(-1)?.state === "running", { plan, start, cancel } = $("#certify").elements;
-  [plan.hidden, start.hidden, cancel.hidden] = [auditing, auditing, !auditing];
+  const auditing = status.audits.at(-1)?.state === "running", { plan, stop } = $("#certify").elements;
+  [plan.hidden, stop.hidden] = [auditing, !auditing];
   $("#train").elements.cancel.hidden = !status.jobs.train?.busy;
 
   render($("#descriptions .scroll"), classes, () => classes.map(([name, value]) => el("label", {}, name, el("input", { "data-name": name, value }))));
@@ -93,6 +99,9 @@ export function showControls(status, settings, classes, { versions, in_use: inUs
       ...["vote", "nearest"].map((name) => `${percent(before[name])} → ${percent(after[name])}`),
       accepted ? use(number) : "rejected",
     ]);
-    return [rows.length > 0 && table(["Version", "Vote", "Nearest", ""], [["0 pretrained", "", "", use(0)], ...rows])];
+    return rows.length === 0 ? [] : [
+      table(["Version", "Suggestions", "Search", ""], [["0 pretrained", "", "", use(0)], ...rows]),
+      hint("On labelled images that were kept out of training, before and after: how often the suggestion was right, and how often the most similar example had the same label."),
+    ];
   });
 }

@@ -12,7 +12,7 @@ export function el(tag, attributes = {}, ...children) {
 }
 
 export function fill(element, ...children) {
-  element.replaceChildren(...children.flat().filter((child) => child || child === 0));
+  element.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
   return element;
 }
 
@@ -42,6 +42,17 @@ export function onSubmit(form, action) {
   });
 }
 
+/** A question for `onSubmit` to show. The form is submitted again by a button with that name and value. */
+export const askFirst = (text, label, name, value = "") =>
+  [el("p", { class: "notice" }, text), el("button", { name, value }, label)];
+
+export function button(label, onClick, attributes = {}) {
+  const element = el("button", { type: "button", class: "quiet", ...attributes }, label);
+  element.addEventListener("click", onClick);
+  return element;
+}
+
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const count = (number) => number.toLocaleString("en");
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const hint = (text) => el("p", { class: "hint" }, text);

@@ -1,45 +1,40 @@
-import { LoggedOut, Project, pause, send } from "./backend.js";
+import { LoggedOut, NotAllowed, Project, pause } from "./backend.js";
 import { setUpControls, showControls } from "./controls.js";
-import { $, el, fill, hint, onSubmit } from "./dom.js";
+import { $, fill } from "./dom.js";
+import { setUpDownloads } from "./downloads.js";
 import { showInsights } from "./insights.js";
+import { logIn, setUpLogOut } from "./login.js";
 import { EmbeddingMap } from "./map.js";
 import { setUpMending, showMending } from "./mending.js";
+import { showPeople } from "./people.js";
 import { showProgress } from "./progress.js";
+import { setUpProjects, showProjects } from "./projects.js";
 import { setUpTarget, showTarget } from "./target.js";
+import { setUpAddingImages } from "./uploads.js";
 
 const POLL_MILLISECONDS = 1000;
 // Insights are costly, so after working them out the page rests for several times as long.
 const REST_FACTOR = 4;
 
-function showOnly(view) {
-  for (const id of ["#login", "#projects", "#project"]) $(id).hidden = id !== view;
-  $("#log-out").hidden = view === "#login";
-}
-
-/** Repeat `step` while the page is in view, showing its failures, until the session ends. */
-async function keepDoing(step) {
-  for (;; await pause(POLL_MILLISECONDS)) {
-    if (document.hidden) continue;
+/** Repeat `step` while the page is in view, showing its failures. */
+async function keepDoing(step, milliseconds = POLL_MILLISECONDS) {
+  for (;;) {
     try {
-      await step();
+      if (!document.hidden) await step();
       $("#offline").hidden = true;
+      $("#log-out").hidden = false;
     } catch (error) {
-      if (error instanceof LoggedOut) return showOnly("#login");
+      if (error instanceof LoggedOut) {
+        $("#loading").hidden = true;
+        await logIn();
+        continue;
+      }
+      if (error instanceof NotAllowed) return location.replace(`grid.html${location.search}`);
       fill($("#offline"), error.message).hidden = false;
     }
+    $("#loading").hidden = true;
+    await pause(milliseconds);
   }
-}
-
-async function listProjects() {
-  const statuses = await (await send("GET", "api/projects/")).json();
-  if (statuses.length === 1) return location.replace(`?project=${statuses[0].project}`);
-  const entries = statuses.flatMap(({ project, title, next_step }) => [
-    el("a", { href: `?project=${project}` }, title || `Project ${project}`),
-    hint(next_step),
-  ]);
-  fill($("#projects"), el("h2", {}, "Projects"), entries.length ? entries : hint("None is connected. Run `aicl connect PROJECT_ID`."));
-  showOnly("#projects");
-  await pause(10 * POLL_MILLISECONDS);
 }
 
 function watchProject(project) {
@@ -47,15 +42,15 @@ function watchProject(project) {
   let described = null, working = false;
 
   async function loadInsights() {
-    const [insights, points] = await Promise.all([project.call("GET", "/insights"), project.call("GET", "/map")]);
+    const [insights, points, people] = await Promise.all(["/insights", "/map", "/people"].map((path) => project.call("GET", path)));
     showInsights(insights, project);
     map.show(points);
+    showPeople(people);
   }
 
   async function refreshInsights(isFirst) {
     const started = Date.now();
     working = true;
-    fill($("#working"), "Updating…").hidden = false;
     try {
       if (isFirst) await loadInsights();
       await project.run("insights", "/insights");
@@ -63,49 +58,45 @@ function watchProject(project) {
       $("#working").hidden = true;
     } catch (error) {
       fill($("#working"), error.message);
+      described = "";
     }
-    await pause(REST_FACTOR * (Date.now() - started));
+    await pause(Math.max(REST_FACTOR * (Date.now() - started), described ? 0 : 10 * POLL_MILLISECONDS));
     working = false;
   }
 
-  setUpControls(project);
-  setUpMending(project);
-  setUpTarget(project);
+  for (const setUp of [setUpControls, setUpMending, setUpTarget, setUpDownloads, setUpAddingImages]) setUp(project);
   showInsights(null, project);
+  showPeople([]);
   keepDoing(async () => {
     const status = await project.call("GET");
     document.title = `${fill($("#title"), status.title || `Project ${project.id}`).textContent} · AICL`;
     try {
       const [settings, outline, versions] = await Promise.all(["/settings", "/outline", "/versions"].map((path) => project.call("GET", path)));
       project.url = outline.url;
-      Object.assign($("#open-project"), { href: outline.url, hidden: false });
       showControls(status, settings, outline.classes, versions);
       showMending(status, outline.controls);
       showTarget(status, settings, outline.classes);
     } finally {
       // Only now, so that no form can be used before it has its values; but also if the config is at fault.
       showProgress(status, project);
-      showOnly("#project");
+      $("#project").hidden = false;
     }
-
     const { embedding, labelling, preannotation, encoder_version } = status;
     const state = JSON.stringify([embedding.done, labelling, preannotation.done, preannotation.mean_score, encoder_version, status.label_problems, status.target?.summary, status.done]);
-    if (embedding.done && state !== described && !working) {
+    if (embedding.done && state !== described) {
+      if (described !== "" || !working) fill($("#working"), "Updating…").hidden = false;
+      if (working) return;
       refreshInsights(described === null);
       described = state;
     }
   });
 }
 
-onSubmit($("#login"), async (_, { password }) => {
-  await send("POST", "session", { password: password.value });
-  location.reload();
-});
-$("#log-out").addEventListener("click", async () => {
-  await send("DELETE", "session");
-  location.reload();
-});
-
+setUpLogOut();
 const projectId = parseInt(new URLSearchParams(location.search).get("project"), 10);
-if (projectId) watchProject(new Project(projectId));
-else keepDoing(listProjects);
+if (projectId) {
+  watchProject(new Project(projectId));
+} else {
+  setUpProjects();
+  keepDoing(showProjects, 5 * POLL_MILLISECONDS);
+}

@@ -1,5 +1,5 @@
 // The embedding map. Dots are written straight into a pixel buffer, which stays smooth with 100,000 of them.
-import { $, el, fill, percent } from "./dom.js";
+import { $, button, counted, el, fill, percent } from "./dom.js";
 
 const PALETTE = ["#4269d0", "#efb118", "#ff725c", "#6cc5b0", "#3ca951", "#ff8ab7", "#a463f2", "#97bbf5", "#9c6b4e", "#17becf", "#bcbd22", "#b2182b"];
 const SCORE_BANDS = [[0.5, "#d7191c", "under 50%"], [0.7, "#fdae61", "50 to 70%"], [0.9, "#91bfdb", "70 to 90%"], [2, "#2c6bb6", "90% or more"]];
@@ -17,6 +17,8 @@ export class EmbeddingMap {
   #thumbnails = [];
   #frame = 0;
   #timer = 0;
+  /** Its corners, while an area is being drawn and until the view moves. */
+  #lasso = null;
 
   constructor(project) {
     this.project = project;
@@ -25,13 +27,17 @@ export class EmbeddingMap {
     canvas.addEventListener("wheel", (event) => this.#zoom(event), { passive: false });
     canvas.addEventListener("pointerdown", (event) => {
       dragged = 0;
+      this.#lasso = event.shiftKey || $("#lasso").checked ? [] : null;
+      fill($("#selected"));
       canvas.setPointerCapture(event.pointerId);
     });
     canvas.addEventListener("pointermove", (event) => {
       if (!event.buttons) return this.#hover(event);
       dragged += Math.abs(event.movementX) + Math.abs(event.movementY);
+      if (this.#lasso) return this.#lasso.push([event.offsetX, event.offsetY]), this.#redraw();
       this.#move({ ...this.#view, x: this.#view.x + event.movementX, y: this.#view.y + event.movementY });
     });
+    canvas.addEventListener("pointerup", () => this.#points && this.#lasso?.length > 2 && this.#offerSelection());
     canvas.addEventListener("pointerleave", () => ($("#map-tip").hidden = true));
     canvas.addEventListener("click", (event) => {
       const point = dragged < 4 ? this.#pointAt(event) : -1;
@@ -53,9 +59,17 @@ export class EmbeddingMap {
     const band = (score) => (score === null ? SCORE_BANDS.length : SCORE_BANDS.findIndex(([limit]) => score < limit));
     const colours = keys.map(([colour]) => packed(colour));
     this.#colours = Uint32Array.from(points[by], (value) => colours[by === "score" ? band(value) : value]);
-    const legend = new Map(keys.map(([colour, name]) => [name, colour]));
+    const used = new Set(points[by]), legend = new Map(keys.filter((_, place) => by === "score" || used.has(place)).map(([colour, name]) => [name, colour]));
     fill($("#legend"), [...legend].map(([name, background]) => el("span", {}, el("i", { style: { background } }), name)));
-    this.#move(this.#view);
+    this.#chooseThumbnails();
+  }
+
+  #offerSelection() {
+    const [xOf, yOf] = this.#projection(), { task, label } = this.#points;
+    const inside = [...task.keys()].filter((i) => isInside(xOf(i), yOf(i), this.#lasso));
+    const tasks = inside.sort((one, other) => label[one] - label[other]).map((i) => task[i]);
+    fill($("#selected"), tasks.length === 0 ? "There is no image in that area."
+      : button(`Open ${counted(tasks.length, "image")} in the grid`, () => this.project.openInGrid("An area of the map", tasks), { class: "" }));
   }
 
   /** Functions from a point's index to its place on the canvas, in CSS pixels. */
@@ -74,7 +88,8 @@ export class EmbeddingMap {
   }
 
   #move(view) {
-    this.#view = view;
+    [this.#view, this.#lasso] = [view, null];
+    fill($("#selected"));
     $("#map-tip").hidden = true;
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.#chooseThumbnails(), SETTLE_MILLISECONDS);
@@ -107,6 +122,11 @@ export class EmbeddingMap {
       const image = this.#images.get(task[i]);
       if (image?.naturalWidth) pen.drawImage(image, xOf(i) - THUMBNAIL / 2, yOf(i) - THUMBNAIL / 2, THUMBNAIL, THUMBNAIL);
     }
+    for (const [x, y] of this.#lasso ?? []) pen.lineTo(x, y);
+    Object.assign(pen, { fillStyle: "#748ffc33", strokeStyle: "#748ffc", lineWidth: 2 });
+    pen.closePath();
+    pen.fill();
+    pen.stroke();
   }
 
   /** The point nearest the middle of each cell of a grid, if it is near enough for thumbnails not to overlap. */
@@ -145,6 +165,16 @@ export class EmbeddingMap {
     const flip = event.offsetX > this.#canvas.clientWidth - 170;
     Object.assign(tip.style, { left: `${event.offsetX + (flip ? -156 : 16)}px`, top: `${Math.max(event.offsetY - 150, 0)}px` });
   }
+}
+
+/** Whether a line from the point to the left crosses the outline an odd number of times. */
+function isInside(x, y, corners) {
+  let inside = false;
+  for (let i = 0, j = corners.length - 1; i < corners.length; j = i++) {
+    const one = corners[i], other = corners[j];
+    if (one[1] > y !== other[1] > y && x > one[0] + ((y - one[1]) * (other[0] - one[0])) / (other[1] - one[1])) inside = !inside;
+  }
+  return inside;
 }
 
 /** The offsets of a disc's pixels from its centre, in a buffer of that width. */

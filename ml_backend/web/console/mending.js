@@ -1,6 +1,6 @@
 import { $, count, el, onSubmit, render } from "./dom.js";
 
-/** The steps that the status asks for: naming a renamed class, keeping labels, and approving a price. */
+/** The steps that the status asks for: connecting again, naming a renamed class, keeping labels, and approving a price. */
 export function setUpMending(project) {
   onSubmit($("#rename"), async () => {
     const chosen = [...$("#rename").querySelectorAll("select")].filter((select) => select.value);
@@ -8,6 +8,7 @@ export function setUpMending(project) {
     await project.call("PATCH", "/settings", { renames: Object.fromEntries(chosen.map((s) => [s.dataset.old, s.value])) });
     await project.catchUp();
   });
+  onSubmit($("#reconnect"), async () => void await project.call("POST", "/connect", {}));
   onSubmit($("#keep-labels"), async () => void await project.call("POST", "/keep-labels"));
   onSubmit($("#approve"), async ({ value }) => void await project.call("POST", `/approval?prompt=${value}`));
 }
