@@ -1,6 +1,6 @@
 """What a pool and its vote reveal about the data and the labels."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median
 
@@ -103,16 +103,6 @@ def suspect_labels(vote: Vote) -> list[tuple[int, Question, Label]]:
         if len(contested) and contested.min() >= FEWEST_TO_JUDGE and likelihood < threshold:
             suspects.append((row, question, suggested))
     return suspects
-
-
-def confusions(vote: Vote) -> Counter[tuple[Label, Label]]:
-    """How often a held-out example with the first label was voted the second."""
-    pairs = (
-        (ballot.labels[row], ballot.question.decode(logs.argmax(axis=-1)))
-        for ballot in vote.ballots
-        for row, logs in zip(ballot.held_out_rows, ballot.held_out, strict=True)
-    )
-    return Counter(pair for pair in pairs if pair[0] != pair[1])
 
 
 def _covering(vote: Vote, ballot: Ballot) -> Iterator[Ballot]:

@@ -136,6 +136,8 @@ class Vote:
         return self.predictions.chance_of_class(rows, name)
 
     def predictions_at(self, rows: Ints) -> Predictions:
-        """For these rows alone, numbered from 0, which is quicker in a large pool. None is treated as an example."""
+        """For these rows alone, numbered from 0, which is quicker in a large pool. The other examples follow them."""
+        rows = np.concatenate([rows, np.setdiff1d(np.fromiter(self.examples, int), rows)])
+        examples = {place: self.examples[row] for place, row in enumerate(rows.tolist()) if row in self.examples}
         voted = {ballot.question: ballot.log_probabilities_at(rows) for ballot in self.ballots}
-        return Predictions({**{question: logs[rows] for question, logs in self.zero_shot.items()}, **voted}, {})
+        return Predictions({question: logs[rows] for question, logs in self.zero_shot.items()} | voted, examples)

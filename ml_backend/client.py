@@ -65,6 +65,10 @@ class Backend:
         ticket = self.call("POST", f"/{project_id}/sync")
         next(status for status in self.watch(project_id, [Lane.SYNC]) if status.jobs[Lane.SYNC].finished >= ticket)
 
+    def read_labels(self, project_id: int) -> None:
+        """As `catch_up`, but the project need not be connected any more."""
+        self._await_sync(project_id, self.call("POST", f"/{project_id}/sync"))
+
     def settle(self, project_id: int) -> Iterator[Status]:
         """The status until the backend has done all that follows from what Label Studio holds now."""
         ticket = self.call("POST", f"/{project_id}/sync")
@@ -74,7 +78,9 @@ class Backend:
                 return
 
     def disconnect(self, project_id: int) -> None:
-        ticket = self.call("POST", f"/{project_id}/disconnect")
+        self._await_sync(project_id, self.call("POST", f"/{project_id}/disconnect"))
+
+    def _await_sync(self, project_id: int, ticket: int) -> None:
         while (job := self.status(project_id).jobs[Lane.SYNC]).finished < ticket:
             if job.error:
                 raise AiclError(job.error)

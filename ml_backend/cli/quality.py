@@ -60,12 +60,13 @@ def report(
     backend, path = Backend(), f"/{project_id}/insights"
     if output and output.suffix.lower() not in (".html", ".htm"):
         raise AiclError("Give --output a file name that ends in .html.")
-    backend.catch_up(project_id)
     if output:
+        backend.read_labels(project_id)
         with backend.stream("GET", f"/{project_id}/report") as reply:
             output.write_bytes(reply.read())
         print(f"Wrote {output}.")
         return
+    backend.catch_up(project_id)
     *_, _ready = backend.follow(project_id, Lane.INSIGHTS, backend.call("POST", path))
     found = backend.call("GET", path)
     if as_json or with_map:

@@ -68,7 +68,7 @@ def export(
     filters = {"min_score": min_score, "max_score": max_score, "source": sources, "certified": certified}
     filters["probabilities"] = probabilities or None
     backend = Backend()
-    backend.catch_up(project_id)
+    backend.read_labels(project_id)
     params = {name: value for name, value in filters.items() if value is not None}
     with backend.stream("GET", f"/{project_id}/export/{kind}", params=params) as reply:
         summary = reply.headers[SUMMARY_HEADER]

@@ -27,7 +27,8 @@ class DryRunJob:
             raise NotYet
         if state.snapshot is None or state.embedding:
             raise AiclError(
-                f"The images are not all embedded yet. Import some, run `aicl wait {job.project_id}`, and retry."
+                "The images are not all embedded yet. Import some, or try again later. "
+                f"`aicl wait {job.project_id}` returns when they are."
             )
         settings = state.setup.settings.changed(asked.get("settings", {}))
         planner = LmmPlanner(state, load_lmm_facts(services, state, model, settings))

@@ -314,8 +314,8 @@ class LabelStudio:
         status = reply.status_code
         if status == 401:
             return LabelStudioError(
-                f"Label Studio at {self.url} rejects LABEL_STUDIO_API_KEY. Copy a personal access token from its "
-                "Account & Settings page; a legacy token works only where the organization allows those.",
+                f"Label Studio at {self.url} rejects the backend's token. Set LABEL_STUDIO_API_KEY to a personal "
+                "access token from its Account & Settings page, or to a legacy one if the organization allows those.",
                 status,
             )
         if reply.is_redirect:

@@ -1,6 +1,9 @@
 """What the tasks that are not for experts should hold: pre-annotations, blank spares, or nothing."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
+
+import numpy as np
 
 from aicl.voting.predictions import Predictions
 from ml_backend.fingerprint import fingerprint
@@ -26,10 +29,19 @@ def decide_preannotations(
     others = not_for_experts(state, tasks, picks.tasks)
     filling = picks.preannotate_all or (picks_nearly_done(state) and not state.target.target)
     wanted = filling or any(task.predicted and not task.finished for task in others)
-    predictions = (lmm.predictions if lmm else state.vote.predictions) if wanted and state.snapshot else None
-    forecast, viewable = _forecast(state, predictions), [task for task in others if task.id not in state.unviewable]
-    count = spares_for(state) if filling and predictions else room_for_blanks(state, picks.tasks)
-    spares = choose_spares(viewable, forecast.row_of, count)
+    can_predict = wanted and state.snapshot is not None and bool(state.vote.ballots or state.vote.zero_shot)
+    count = spares_for(state) if filling and can_predict else room_for_blanks(state, picks.tasks)
+    row_of, withheld = state.row_of, state.like_unusable_labels
+    row_of = {task_id: row for task_id, row in row_of.items() if task_id not in withheld} if withheld else row_of
+    spares = choose_spares([task for task in others if task.id not in state.unviewable], row_of, count)
+    predictions = None
+    if can_predict and (picks.preannotate_all or (lmm and lmm.answers)):
+        predictions = lmm.predictions if lmm else state.vote.predictions
+    elif can_predict:
+        few = [task.id for task in others if (task.predicted or task.id in spares) and task.id in row_of]
+        predictions = state.vote.predictions_at(np.array([row_of[task_id] for task_id in few], dtype=int))
+        row_of = {task_id: place for place, task_id in enumerate(few)}
+    forecast = _forecast(state, row_of, predictions)
     if picks.plan.early and not (filling or state.setup.settings.preannotate_now):
         unfrozen = [task for task in others if task.id not in forecast.frozen]
         return PreannotationDecision(other_writes(unfrozen, Forecast(forecast.row_of), (), spares), [], None)
@@ -53,11 +65,9 @@ def _target_stage(state: State) -> list[int]:
     )
 
 
-def _forecast(state: State, predictions: Predictions | None) -> Forecast:
-    audits, row_of = state.audits, state.row_of
+def _forecast(state: State, row_of: Mapping[int, int], predictions: Predictions | None) -> Forecast:
+    audits = state.audits
     model_version = state.snapshot.model_version if state.snapshot else state.setup.model_version
     asked = [(question.name, question.classes) for question in (predictions.options if predictions else ())]
     basis = fingerprint(asked, model_version, audits.stage, audits.lowest_certified, *_target_stage(state))
-    if withheld := state.like_unusable_labels:
-        row_of = {task_id: row for task_id, row in row_of.items() if task_id not in withheld}
     return Forecast(row_of, predictions, basis, model_version, state.frozen, audits.lowest_certified, state.embedding)

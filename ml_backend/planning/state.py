@@ -144,6 +144,8 @@ class State:
     @cached_property
     def unsettled_tasks(self) -> dict[int, list[TaskRow]]:
         """The `open_tasks` that are not frozen, and so may be picked or sent to the LMM."""
+        if not self.frozen:
+            return self.open_tasks
         unfrozen = {
             row: [task for task in tasks if task.id not in self.frozen] for row, tasks in self.open_tasks.items()
         }

@@ -3,6 +3,7 @@
 import html
 import re
 
+from aicl.errors import AiclError
 from ml_backend.config.lanes import Lane
 from ml_backend.fingerprint import fingerprint
 from ml_backend.grid.saving import PageSaver
@@ -33,7 +34,7 @@ class SyncJob:
 
     def __call__(self, job: Job) -> None:
         services, store, project_id = self._services, self._store, job.project_id
-        if (remote := self._read(store.projects.get(project_id))) is None:
+        if (remote := self._read(store.projects.get(project_id), asked=job.requested > job.finished)) is None:
             self._states.forget(project_id)
             return
         inputs, now = self._inputs(job, remote), store.clock()
@@ -52,8 +53,11 @@ class SyncJob:
             with store.reports.edit(project_id) as report:
                 report.settled = job.requested
 
-    def _read(self, project: Project) -> RemoteProject | None:
-        """Bring the mirror up to date. None if the project is gone, or is no longer this backend's."""
+    def _read(self, project: Project, asked: bool) -> RemoteProject | None:
+        """Bring the mirror up to date. None if the project is gone, or is no longer this backend's.
+
+        A disconnected project is read only when a command has `asked`, as an export does.
+        """
         services = self._services
         try:
             remote = services.label_studio.project(project.id)
@@ -69,17 +73,24 @@ class SyncJob:
         # A manager who disconnects the project expects the pages that were confirmed before to be saved.
         if project.leaving:
             self._save_pages(project.id)
-        if not is_connected(services, project, remote):
+        connected = is_connected(services, project, remote)
+        if not connected and (project.leaving or not asked):
             return None
         with self._store.mirrors.edit(project.id) as mirror:
             mirror.config = without_panel(remote.label_config or "")
             mirror.instructions = _plain(without_notice(remote.expert_instruction))
-        Mirror(services, services.setup(project.id)).refresh(remote)
+        try:
+            setup = services.setup(project.id)
+        except AiclError:
+            if connected:
+                raise
+            return None
+        Mirror(services, setup).refresh(remote)
         # After that, so that a task whose image has been replaced is known.
         if self._save_pages(project.id):
             remote = services.label_studio.project(project.id)
             Mirror(services, services.setup(project.id)).refresh(remote)
-        return remote
+        return remote if connected else None
 
     def _save_pages(self, project_id: int) -> bool:
         """Returns whether the grid had any to save."""

@@ -31,7 +31,7 @@ class Ask:
     def __call__(self, message: Message) -> None:
         services, asked = self._services, AskMessage.model_validate(message.body)
         if asked.model != str(services.lmm):
-            raise AiclError("A worker has another AICL_LMM than the backend.")
+            raise AiclError("A worker has another LMM than the backend. Give it the same AICL_LMM.")
         try:
             parts = [part if isinstance(part, str) else self._picture_of(part) for part in asked.request.prompt]
         except (ImageUnavailable, LabelStudioError) as error:

@@ -38,7 +38,7 @@ class Embed:
         store, models, asked = self._store, self._models, EmbedMessage.model_validate(message.body)
         spec = self._services.encoders.get(asked.encoder)
         if spec is None or spec.key != asked.encoder_key:
-            raise AiclError("A worker has another AICL_ENCODERS or version than the backend.")
+            raise AiclError("A worker has other encoders than the backend. Give it the same AICL_ENCODERS and version.")
         if asked.texts:
             names, views = (
                 list(map(fingerprint, asked.texts)),

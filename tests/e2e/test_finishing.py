@@ -47,7 +47,7 @@ def test_two_experts_label_at_once_until_the_set_is_finished(aicl, manager, page
     page.goto(f"/projects/{project.id}/data?labeling=1")
     expect(page.get_by_text("This data set is finished.").first).to_be_visible()
     with console.expect_download() as download:
-        console.get_by_role("button", name="Get the report").click()
+        console.get_by_role("button", name="Report").click()
     download.value.save_as(report := aicl.home / "report.html")
     console.goto(report.as_uri())
     expect(console.locator(".verdict")).to_contain_text(f"Certified. At least 90% of the {len(rows)} tasks")

@@ -34,7 +34,7 @@ class TrainFeed:
         if asked.attempt >= MAX_CRASHES:
             return (
                 f"Training stopped its process {MAX_CRASHES} times ({message.error}). It may need more memory, "
-                "or a smaller --depth. The encoder in use is unchanged."
+                "or a smaller depth. The encoder in use is unchanged."
             )
         self._next = asked.model_copy(update={"attempt": asked.attempt + 1})
         return None

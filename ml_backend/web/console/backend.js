@@ -49,7 +49,7 @@ export class Project {
     const ticket = await this.call("POST", "/sync");
     await this.#until((status) => {
       const error = wholly ? status.errors[0] : status.jobs.sync.error;
-      if (error || !status.connected) throw new Error(forManagers(error ?? status.next_step));
+      if (error || (wholly && !status.connected)) throw new Error(forManagers(error ?? status.next_step));
       return (wholly ? status.settled : status.jobs.sync.finished) >= ticket;
     });
   }
