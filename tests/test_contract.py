@@ -6,6 +6,7 @@ from uuid import uuid4
 import httpx
 import pytest
 
+from ml_backend.label_studio.addresses import upload_address
 from ml_backend.label_studio.client import LabelStudio, LabelStudioError, NotFound
 from ml_backend.label_studio.names import OUR_ORDER
 from tests.support.drawings import config_of
@@ -175,6 +176,65 @@ def test_a_class_can_be_renamed_under_its_annotations_and_uploads_lose_punctuati
     project.submit(task["id"], [choice("a")])
     project.configure(renamed := config_of(label=["c", "b"], more={"d"}))
     assert (project.config, project.tasks()[task["id"]]["annotations"][0]["result"]) == (renamed, [choice("a")])
+
+
+def test_files_can_be_stored_first_and_made_tasks_afterwards(client, manager, project):
+    uploads = client.store_files(project.id, [("b.png", b"first"), ("a.png", b"second"), ("a.png", b"third")])
+    assert project.tasks() == {}
+    tasks = [
+        {"data": {"image": upload_address("", upload.file)}, "meta": {"mark": upload.id}, "file_upload_id": upload.id}
+        for upload in uploads
+    ]
+    client.add_tasks(project.id, [*tasks[:2], tasks[2] | {"annotations": [{"result": [choice("a")]}]}])
+    project.submit(min(project.tasks()), [], was_cancelled=True)
+    [made] = client.task_origins(project.id)
+    assert [client.http.get(task.data["image"]).content for task in made] == [b"first", b"second", b"third"]
+    assert [(task.meta["mark"], task.total_annotations) for task in made] == [
+        (upload.id, count) for upload, count in zip(uploads, (0, 0, 1), strict=True)
+    ]
+    with_text = Project(manager, CONFIG.replace("</View>", '<Text name="question" value="$question"/></View>'))
+    with pytest.raises(LabelStudioError, match="more than one data key"):
+        client.store_files(with_text.id, [("a.png", b"content")])
+
+
+def test_projects_are_listed_newest_first_until_they_are_deleted(client):
+    older, newer = (client.create_project(title, CONFIG, f"About {title}") for title in ("Older", "Newer"))
+    listed = [(one.id, one.title, one.description) for one in client.projects() if one.id in (older, newer)]
+    assert listed == [(newer, "Newer", "About Newer"), (older, "Older", "About Older")]
+    client.delete_project(newer)
+    assert {one.id for one in client.projects()} & {older, newer} == {older}
+
+
+def test_an_annotation_can_be_saved_once_in_a_colleagues_name(client, manager, project):
+    colleague = LabelStudio(manager.url, manager.invite().token).check_access()
+    assert {client.check_access().email, colleague.email} <= {user.email for user in client.users()}
+    assert colleague.id in {user.id for user in client.users()}
+    [task], unique_id = new_tasks(project, 1), str(uuid4())
+    client.add_annotation(task, [choice("a")], completed_by=colleague.id, unique_id=unique_id)
+    with pytest.raises(LabelStudioError, match="409"):
+        client.add_annotation(task, [choice("b")], unique_id=unique_id)
+    [saved] = client.annotations(task)
+    assert (saved.result, saved.completed_by, saved.updated_by) == (
+        [choice("a")],
+        colleague.id,
+        client.check_access().id,
+    )
+
+
+def test_a_task_has_one_ground_truth_and_a_deleted_task_has_no_list_of_annotations(client, manager, project):
+    def ground_truth():
+        return [one.result for one in client.annotations(task) if one.ground_truth]
+
+    [task] = new_tasks(project, 1)
+    first = project.submit(task, [choice("a")], ground_truth=True)["id"]
+    project.submit(task, [], was_cancelled=True)
+    client.add_annotation(task, [choice("b")], ground_truth=True)
+    assert (ground_truth(), len(client.annotations(task))) == ([[choice("b")]], 2)
+    client.mark_ground_truth(first)
+    assert ground_truth() == [[choice("a")]]
+    manager("DELETE", f"/api/tasks/{task}")
+    with pytest.raises(NotFound):
+        client.annotations(task)
 
 
 def test_a_backend_is_called_and_saved_whenever_it_is_listed_and_gets_events(world, client, manager, project):

@@ -7,10 +7,11 @@ from io import BytesIO
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps, TiffImagePlugin, UnidentifiedImageError
+from PIL import Image, ImageChops, ImageCms, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from aicl.errors import ImageUnavailable, UnreadableImage
 from aicl.io.dicom import is_dicom, read_dicom
+from aicl.io.files import SUFFIXES, visible_files
 
 # Larger images are refused.
 MAX_PIXELS = 80_000_000
@@ -19,7 +20,6 @@ LARGE_PIXELS = 8_000_000
 # The others are decoded this many at a time, however many threads there are.
 SMALL_AT_ONCE = 8
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
-SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".dcm")
 # A picture is shrunk by whole factors only down to this many times the size needed, or it would alias.
 HEADROOM = 2
 
@@ -30,8 +30,8 @@ _SMALL_TURNS = threading.Semaphore(SMALL_AT_ONCE)
 
 
 def image_files(folder: Path, suffixes: Collection[str] = SUFFIXES) -> list[Path]:
-    """In the folder and below it, sorted, and without hidden ones such as macOS's `._` files."""
-    return sorted(f for f in folder.rglob("*") if f.suffix.lower() in suffixes and f.name[0] != "." and f.is_file())
+    """In the folder and below it, sorted, and without hidden files and folders. None if there is no such folder."""
+    return [file for file in visible_files(folder) if file.suffix.lower() in suffixes] if folder.is_dir() else []
 
 
 def decode(content: bytes, needed_side: int) -> Image.Image:
@@ -71,6 +71,22 @@ def suffix_of(content: bytes) -> str:
 
 def browsers_show(content: bytes) -> bool:
     return not (is_dicom(content) or content.startswith(tuple(TiffImagePlugin.PREFIXES)))
+
+
+def verify(content: bytes, needed_side: int) -> None:
+    """Raise UnreadableImage unless the whole file decodes."""
+    decode(content, needed_side)
+
+
+def png_of(content: bytes, needed_side: int) -> bytes:
+    """The picture that `decode` gives, as a file that browsers show, with no metadata."""
+    picture, png = decode(content, needed_side), BytesIO()
+    red = picture.getchannel("R")
+    is_grey = not any(ImageChops.difference(red, picture.getchannel(band)).getbbox() for band in "GB")
+    picture = red if is_grey else picture
+    picture.info.clear()
+    picture.save(png, "PNG", compress_level=3)
+    return png.getvalue()
 
 
 def anonymous_jpeg(content: bytes, longest_side: int) -> bytes:

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.live import Live
 
 from aicl.errors import AiclError
-from ml_backend.cli import bench, lmm, mending, operating, quality, training, transfer
+from ml_backend.cli import bench, importing, lmm, mending, operating, quality, training, transfer
 from ml_backend.cli.arguments import PROJECT_ID, AsJson, ProjectId
 from ml_backend.cli.display import console, plain, status_view
 from ml_backend.cli.setting_options import changes_in, with_setting_options
@@ -22,6 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(operating.app)
+app.add_typer(importing.app)
 
 
 @app.command()

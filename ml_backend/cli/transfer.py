@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 from zipfile import ZipFile
@@ -116,10 +117,14 @@ def load(
     print(
         f"{'Would load' if dry_run else 'Loaded'} {report.total:,} labels; {report.already_there:,} were there already."
     )
-    for cause, rows in report.left_out.items():
+    print_by_cause("Left out", report.left_out)
+
+
+def print_by_cause(outcome: str, by_cause: Mapping[str, list[str]]) -> None:
+    for cause, rows in by_cause.items():
         more = [f"  and {len(rows) - MOST_ROWS_NAMED:,} more, which --json lists"] * (len(rows) > MOST_ROWS_NAMED)
         console.print(
-            plain(f"Left out, {cause}:", "yellow"),
+            plain(f"{outcome}, {cause}:", "yellow"),
             *map(plain, [*(f"  {row}" for row in rows[:MOST_ROWS_NAMED]), *more]),
             sep="\n",
         )

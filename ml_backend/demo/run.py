@@ -10,7 +10,6 @@ from filelock import FileLock, Timeout
 from rich.console import Console
 
 from aicl.errors import AiclError
-from label_config import template
 from ml_backend.client import Backend
 from ml_backend.config.environment import DEFAULT_PORT, Environment
 from ml_backend.config.project_settings import ProjectSettings
@@ -18,11 +17,8 @@ from ml_backend.demo.local_label_studio import USER, LocalLabelStudio, installed
 from ml_backend.demo.processes import LOOPBACK, free_port, running
 from ml_backend.demo.samples import Sample, digits_sample, folder_sample
 from ml_backend.label_studio.client import LabelStudio
-from ml_backend.store.table import chunks
 
 LABEL_STUDIO_PORT = 8080
-# Images in one request to Label Studio.
-FILES_PER_UPLOAD = 20
 
 
 def run_demo(
@@ -31,9 +27,9 @@ def run_demo(
     if labels and not images:
         raise AiclError("--labels names the classes of your own images. Add --images DIR.")
     ProjectSettings.parse({"budget": budget})
-    sample = folder_sample(images, labels) if images else digits_sample()
     folder = environment.data_folder.resolve() / "demo"
     folder.mkdir(exist_ok=True)
+    sample = folder_sample(images, labels) if images else digits_sample(folder / "digits")
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
     try:
@@ -79,20 +75,20 @@ def _run(folder: Path, sample: Sample, budget: str | None, port: int) -> None:
 
 def _prepare_project(label_studio: LabelStudio, sample: Sample, budget: str | None) -> int:
     """Create the project, or finish one that an earlier run began, and wait for its first picks."""
-    project_id = next((project.id for project in label_studio.projects() if project.title == sample.title), None)
-    if project_id is None:
-        project_id = label_studio.create_project(sample.title, template("single_choice", sample.classes))
-    backend = Backend()
-    budget = budget or (None if label_studio.backends(project_id) else sample.budget)
-    backend.call("POST", f"/{project_id}/connect", json={"budget": budget} if budget else {})
-
-    # Label Studio puts eight random characters and a hyphen before an uploaded file's name.
-    addresses = (str(task.data.get("image")) for page in label_studio.task_data(project_id) for task in page)
-    missing = sorted(sample.files.keys() - {address.rpartition("/")[2].partition("-")[2] for address in addresses})
+    backend, settings = Backend(), {"budget": budget or sample.budget}
+    earlier = next((project.id for project in label_studio.projects() if project.title == sample.title), None)
+    project_id = earlier or sample.folder.project(backend, sample.classes, settings, sample.title).project
     print("Importing and embedding the images; the first run downloads the encoders (700 MB) ...", flush=True)
-    for names in chunks(missing, FILES_PER_UPLOAD):
-        label_studio.upload(project_id, {name: sample.files[name]() for name in names})
     with Console().status("") as spinner:
+        outcome = sample.folder.upload(
+            backend,
+            project_id,
+            not earlier,
+            lambda doing, done, total: spinner.update(f"{doing}: {done:,} of {total:,}"),
+        )
+        for file in outcome.skipped:
+            print(f"Skipped {file.name!r}: {file.cause}.")
+        backend.call("POST", f"/{project_id}/connect", json=settings if budget or not outcome.ever_connected else {})
         for status in backend.settle(project_id):
             spinner.update(f"{status.embedding.done:,} of {status.tasks:,} embedded")
     return project_id

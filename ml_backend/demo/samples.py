@@ -1,8 +1,6 @@
 """The images of a demo project."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from io import BytesIO
 from pathlib import Path
 
@@ -11,8 +9,8 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from aicl.errors import AiclError
-from aicl.io.images import image_files
 from ml_backend.fingerprint import fingerprint
+from ml_backend.importer import Folder
 
 # Images in the default project.
 DIGITS = 400
@@ -20,16 +18,13 @@ DIGITS = 400
 DIGIT_SIDE = 256
 # Its expert labels.
 DIGITS_BUDGET = "30"
-# What both Label Studio and browsers take.
-SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp")
 
 
 @dataclass(frozen=True)
 class Sample:
     title: str
     classes: list[str]
-    files: dict[str, Callable[[], bytes]]
-    """How to read each image, by a file name that Label Studio will leave as it is."""
+    folder: Folder
     budget: str | None = None
 
 
@@ -39,29 +34,21 @@ def digit_images(count: int) -> list[tuple[bytes, str]]:
     return [(_enlarged(ink), str(label)) for ink, label in zip(digits.images[:count], digits.target, strict=False)]
 
 
-def digits_sample() -> Sample:
-    files = {f"digit-{number:03}.png": partial(bytes, png) for number, (png, _) in enumerate(digit_images(DIGITS))}
+def digits_sample(folder: Path) -> Sample:
+    """The images are written into the folder."""
+    folder.mkdir(exist_ok=True)
+    for number, (png, _) in enumerate(digit_images(DIGITS)):
+        (folder / f"digit-{number:03}.png").write_bytes(png)
     # Label Studio gives the choices the keys 1 to 9 and 0, in that order.
-    return Sample("Handwritten digits", list("1234567890"), dict(files), DIGITS_BUDGET)
+    return Sample("Handwritten digits", list("1234567890"), Folder(folder), DIGITS_BUDGET)
 
 
-def folder_sample(folder: Path, labels: str | None) -> Sample:
+def folder_sample(path: Path, labels: str | None) -> Sample:
     classes = list(dict.fromkeys(name.strip() for name in (labels or "").split(",") if name.strip()))
     if len(classes) < 2:
         raise AiclError("Name at least two classes, as in --labels benign,malignant.")
-    folder = folder.resolve()
-    paths = image_files(folder, SUFFIXES)
-    if not paths:
-        raise AiclError(f"{folder} holds no image that ends in {', '.join(SUFFIXES)}.")
-    mark = fingerprint(folder, sorted(classes))[:6]
-    return Sample(
-        f"{folder.name[:40]} ({mark})", classes, {_upload_name(folder, path): path.read_bytes for path in paths}
-    )
-
-
-def _upload_name(folder: Path, path: Path) -> str:
-    stem = "".join(c if c.isascii() and (c.isalnum() or c == "-") else "_" for c in path.stem)[:50]
-    return f"{stem}-{fingerprint(path.relative_to(folder))[:8]}{path.suffix.lower()}"
+    folder = Folder(path)
+    return Sample(f"{folder.name[:40]} ({fingerprint(folder.path, sorted(classes))[:6]})", classes, folder)
 
 
 def _enlarged(ink: np.ndarray) -> bytes:

@@ -3,7 +3,7 @@
 import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from contextlib import suppress
-from urllib.parse import parse_qs, unquote
+from urllib.parse import parse_qs, quote, unquote
 
 from ml_backend.fingerprint import fingerprint
 
@@ -37,6 +37,16 @@ def is_upload(address: str) -> bool:
     return UPLOAD.search(unquote(address)) is not None
 
 
+def upload_address(base_path: str, stored_name: str) -> str:
+    """Where Label Studio, served under `base_path`, serves an upload."""
+    return f"{base_path}/data/{quote(stored_name)}"
+
+
+def as_uploaded(name: str) -> str:
+    """Label Studio turns an upload's spaces into underscores, and drops its other punctuation."""
+    return re.sub(r"[^\w.-]", "", name.replace(" ", "_"))
+
+
 def file_path(address: str) -> list[str]:
     """The folders and the name that the image's file had for its owner, as far as the address tells them."""
     if address.startswith("data:"):
@@ -52,6 +62,13 @@ def file_path(address: str) -> list[str]:
 def file_name(address: str) -> str:
     """Empty for an inline image."""
     return "".join(file_path(address)[-1:])
+
+
+def original_name(address: str) -> str:
+    """As `file_path`, with forward slashes, and without the server or bucket."""
+    path = file_path(address)
+    server = unquote(address.partition("://")[2].partition("/")[0])
+    return "/".join(path[1:] if path[:1] == [server] else path)
 
 
 def without_credentials(address: str) -> str:

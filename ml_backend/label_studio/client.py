@@ -26,6 +26,8 @@ from ml_backend.label_studio.replies import (
     RemoteTask,
     TaskData,
     TaskId,
+    TaskOrigin,
+    Upload,
     User,
     Webhook,
 )
@@ -34,6 +36,8 @@ T = TypeVar("T")
 
 # On SQLite, Label Studio fails on a page that holds 1,000 uploaded files.
 PAGE_SIZE = 900
+# Label Studio refuses more in one request.
+FILES_PER_UPLOAD = 100
 # The list also filters the fields of nested annotations.
 TASK_FIELDS = (
     "id,data,predictions,annotations,"
@@ -100,14 +104,19 @@ class LabelStudio:
         """Newest first."""
         found: list[ProjectTitle] = []
         for number in count(1):
-            page = self._call("GET", "/api/projects/", params={"page": number, "page_size": 100, "include": "id,title"})
+            params = {"page": number, "page_size": 100, "include": ",".join(ProjectTitle.model_fields)}
+            page = self._call("GET", "/api/projects/", params=params)
             found += self._typed(list[ProjectTitle], page["results"])
             if not page["next"]:
                 break
         return found
 
-    def create_project(self, title: str, label_config: str) -> int:
-        return self._call("POST", "/api/projects/", json={"title": title, "label_config": label_config})["id"]
+    def create_project(self, title: str, label_config: str, description: str = "") -> int:
+        project = {"title": title, "label_config": label_config, "description": description}
+        return self._call("POST", "/api/projects/", json=project)["id"]
+
+    def delete_project(self, project_id: int) -> None:
+        self._send("DELETE", f"/api/projects/{project_id}/")
 
     def change_project(self, project_id: int, settings: Json) -> RemoteProject:
         return self._project("PATCH", project_id, json=settings)
@@ -138,6 +147,17 @@ class LabelStudio:
     def upload(self, project_id: int, files: dict[str, bytes]) -> None:
         self._call("POST", f"/api/projects/{project_id}/import", files={n: (n, body) for n, body in files.items()})
 
+    def store_files(self, project_id: int, files: Sequence[tuple[str, bytes]]) -> list[Upload]:
+        """Upload files, each a name and its content, without making tasks of them. The result is in their order."""
+        path, form = f"/api/projects/{project_id}", {str(place): file for place, file in enumerate(files)}
+        ids = self._call("POST", f"{path}/import", params={"commit_to_project": False}, files=form)["file_upload_ids"]
+        stored = self._typed(list[Upload], self._call("GET", f"{path}/file-uploads", params={"ids": json.dumps(ids)}))
+        by_id = {upload.id: upload for upload in stored}
+        return [by_id[upload_id] for upload_id in ids]
+
+    def add_tasks(self, project_id: int, tasks: Sequence[Json]) -> None:
+        self._call("POST", f"/api/projects/{project_id}/import", json=tasks)
+
     def tasks(self, project_id: int, changed_since: float | None = None) -> Iterator[list[RemoteTask]]:
         """Pages of tasks with their annotations and predictions."""
         since = f"{datetime.fromtimestamp(changed_since or 0, UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
@@ -152,6 +172,10 @@ class LabelStudio:
     def task_data(self, project_id: int) -> Iterator[list[TaskData]]:
         """Pages of tasks with their data alone."""
         return (self._typed(list[TaskData], page) for page in self.task_pages(project_id, [], {"include": "id,data"}))
+
+    def task_origins(self, project_id: int) -> Iterator[list[TaskOrigin]]:
+        pages = self.task_pages(project_id, [], {"include": ",".join(TaskOrigin.model_fields)})
+        return (self._typed(list[TaskOrigin], page) for page in pages)
 
     def annotations(self, task_id: int) -> list[Annotation]:
         """Without the skips."""

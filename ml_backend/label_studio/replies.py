@@ -24,6 +24,7 @@ class User(BaseModel):
 class ProjectTitle(BaseModel):
     id: int
     title: str | None
+    description: str | None = None
 
 
 class RemoteProject(ProjectTitle):
@@ -84,6 +85,17 @@ class TaskId(BaseModel):
 
 class TaskData(TaskId):
     data: Json
+
+
+class TaskOrigin(TaskData):
+    meta: Any = None
+    total_annotations: int
+
+
+class Upload(BaseModel):
+    id: int
+    file: str
+    """Its name in Label Studio's storage."""
 
 
 class RemoteTask(TaskData):

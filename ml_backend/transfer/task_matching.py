@@ -1,6 +1,5 @@
 """Finding the task that a table's row means. A row that could mean another image is matched to none."""
 
-import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from aicl.io.tables import IMAGE_FILE
-from ml_backend.label_studio.addresses import address_key, file_path, is_upload
+from ml_backend.label_studio.addresses import address_key, as_uploaded, file_path, is_upload
 
 
 class Candidate(NamedTuple):
@@ -50,7 +49,7 @@ class TaskFinder:
 
     def _by_path(self, image: str) -> list[Candidate]:
         *folders, name = _path(image) or [""]
-        named = [*self._by_name[False, name.casefold()], *self._by_name[True, _as_uploaded(name).casefold()]]
+        named = [*self._by_name[False, name.casefold()], *self._by_name[True, as_uploaded(name).casefold()]]
         if not named:
             raise Unusable("no task has this file name")
         fitting = [task for task in named if _folders_agree(folders, _path(task.address)[:-1])]
@@ -79,8 +78,3 @@ def _path(address: str) -> list[str]:
 def _folders_agree(these: list[str], those: list[str]) -> bool:
     """One may start further up than the other, but they must not differ where both say something."""
     return all(one.casefold() == other.casefold() for one, other in zip(these[::-1], those[::-1], strict=False))
-
-
-def _as_uploaded(name: str) -> str:
-    """Label Studio turns an upload's spaces into underscores, and drops its other punctuation."""
-    return re.sub(r"[^\w.-]", "", name.replace(" ", "_"))

@@ -19,6 +19,7 @@ from ml_backend.transfer.export_folders import write_class_folders
 from ml_backend.transfer.export_formats import WRITERS
 from ml_backend.transfer.export_rows import Export, Filters
 from ml_backend.transfer.report.page import quality_report
+from ml_backend.web.import_routes import import_routes
 
 # An export is sent in pieces of this size.
 PIECE_BYTES = 2**20
@@ -28,6 +29,7 @@ MAX_TABLE_BYTES = 50 * 2**20
 
 def transfer_routes(services: Services, pools: Pools) -> APIRouter:
     routes, store = APIRouter(), services.store
+    routes.include_router(import_routes(services))
 
     @routes.get("/{project_id}/export/{kind}")
     def export(

@@ -4,7 +4,7 @@ the real one.
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from copy import deepcopy
 from datetime import UTC, datetime
 from email import message_from_bytes
@@ -58,7 +58,7 @@ class InMemoryLabelStudio:
     def __init__(self, clock):
         self.clock, self.created_at = clock, self._time(clock())
         self.projects, self.tasks, self.annotations, self.predictions = Table(), Table(), Table(), Table()
-        self.backends, self.webhooks, self.tabs = Table(), Table(), Table()
+        self.backends, self.webhooks, self.tabs, self.uploads = Table(), Table(), Table(), Table()
         self.tokens, self.files, self.locks = [], {}, {}
         self.date_offset = 0
         """How far the Date header is ahead of the clock, as behind a proxy."""
@@ -162,16 +162,25 @@ class InMemoryLabelStudio:
         self._announce(project_id, "PROJECT_UPDATED")
         return self.project(request, project_id)
 
+    @route("DELETE", "/api/projects/ID")
+    def delete_project(self, _request, project_id):
+        del self.projects[project_id]
+        for table in (self.tasks, self.annotations, self.predictions, self.backends, self.webhooks):
+            table.remove(project=project_id)
+
     @route("POST", "/api/projects/ID/summary/reset")
     def recount_columns(self, _request, _project_id):
         """No summary is kept here."""
 
     @route("POST", "/api/projects/ID/import")
     def import_tasks(self, request, project_id):
-        ids = []
-        for entry in self._uploads(request, project_id) if request.body is None else request.body:
+        ids, uploads = [], [] if request.body is not None else list(self._uploads(request, project_id))
+        if request.query.get("commit_to_project") == "false":
+            return {"file_upload_ids": [upload["id"] for upload in uploads]}
+        for entry in request.body or [{"image": quote(f"/data/{upload['file']}")} for upload in uploads]:
             entry = entry if "data" in entry else {"data": entry}
             task = self.tasks.add({"project": project_id, "data": entry["data"], "updated_at": self._now()})
+            task["meta"] = entry.get("meta", {})
             for annotation in entry.get("annotations", []):
                 self._annotate(task, {"ground_truth": True} | annotation | {"completed_by": request.user})
             for prediction in entry.get("predictions", []):
@@ -182,11 +191,17 @@ class InMemoryLabelStudio:
 
     def _uploads(self, request, project_id):
         form = message_from_bytes(f"Content-Type: {request.headers['Content-Type']}\n\n".encode() + request.read())
+        if len(set(re.findall(r'name="[^"]*" value="(\$\w+)"', self.projects[project_id]["label_config"]))) > 1:
+            raise Refused(400, {"validation_errors": ["Your label config has more than one data key"]})
         for part in form.get_payload():
             name = re.sub(r"[^-\w.]", "", file_name(part).replace(" ", "_"))
             path = f"/data/upload/{project_id}/{len(self.files):08x}-{name}"
             self.files[path] = part.get_payload(decode=True)
-            yield {"image": quote(path)}
+            yield self.uploads.add({"file": path.removeprefix("/data/")})
+
+    @route("GET", "/api/projects/ID/file-uploads")
+    def list_uploads(self, request, _project_id):
+        return [self.uploads[upload_id] for upload_id in json.loads(request.query["ids"])]
 
     @route("GET", "/api/tasks")
     def list_tasks(self, request):
@@ -199,8 +214,10 @@ class InMemoryLabelStudio:
             nested["annotations", annotation["task"]].append({n: annotation[n] for n in annotation if n in fields})
         for prediction in self.predictions.values():
             nested["predictions", prediction["task"]].append(prediction)
-        names = [name for name in ("id", "data", "updated_at", "annotations", "predictions") if name in fields]
-        page = tasks[: int(request.query["page_size"])]
+        known = ("id", "data", "meta", "updated_at", "total_annotations", "annotations", "predictions")
+        names = [name for name in known if name in fields]
+        given = Counter(annotation["task"] for annotation in self.annotations.where(was_cancelled=False))
+        page = [task | {"total_annotations": given[task["id"]]} for task in tasks[: int(request.query["page_size"])]]
         return {"total": len(tasks), "tasks": [{n: t.get(n, nested[n, t["id"]]) for n in names} for t in page]}
 
     @route("PATCH", "/api/tasks/ID")

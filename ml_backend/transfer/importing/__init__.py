@@ -1,0 +1,1 @@
+"""Turning a folder of images into tasks."""
