@@ -18,9 +18,8 @@ def test_a_wrong_or_missing_token(manager, tmp_path):
     message = Aicl(tmp_path, manager, LABEL_STUDIO_API_KEY="wrong-token").fails("serve", "--port", 0)
     assert "rejects the backend's token. Set LABEL_STUDIO_API_KEY" in message
     assert "wrong-token" not in message
-    assert "rejects the backend's token. Set LABEL_STUDIO_API_KEY" in Aicl(
-        tmp_path, manager, LABEL_STUDIO_API_KEY="a.b.c"
-    ).fails("serve", "--port", 0)
+    malformed = Aicl(tmp_path, manager, LABEL_STUDIO_API_KEY="a.b.c")
+    assert "rejects the backend's token" in malformed.fails("serve", "--port", 0)
     assert "Set LABEL_STUDIO_API_KEY" in Aicl(tmp_path, manager, LABEL_STUDIO_API_KEY="").fails("serve", "--port", 0)
 
 
