@@ -4,11 +4,10 @@ import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
-from ml_backend.demo.local_label_studio import LocalLabelStudio
-from ml_backend.demo.processes import free_port
 from ml_backend.demo.samples import digit_images
 from ml_backend.engine.processes import OBJECTS_PER_COLLECTION
 from tests.support.fake_lmm import FakeLmm
+from tests.support.programs import new_label_studio
 from tests.support.users import Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -29,7 +28,7 @@ def one_blas_thread():
 
 @pytest.fixture(scope="session")
 def label_studio(tmp_path_factory):
-    server = LocalLabelStudio(tmp_path_factory.mktemp("label-studio"), free_port())
+    server = new_label_studio(tmp_path_factory.mktemp("label-studio"))
     with server.started():
         yield server
 

@@ -22,8 +22,7 @@ from ml_backend.bench.embedding import stored_rate, write_photos
 from ml_backend.bench.large_project import LargeProject
 from ml_backend.bench.rig import started_rig
 from ml_backend.bench.service import ENCODER
-from ml_backend.demo.local_label_studio import LocalLabelStudio
-from ml_backend.demo.processes import free_port
+from tests.support.programs import new_label_studio
 from tests.support.users import Aicl, Project, User
 
 PICKS, REVIEWED, SEARCHED, SEARCHES = 70, 1000, 100_000, 10
@@ -146,7 +145,7 @@ def search(dataset, folder):
 def measure(trial, dataset, folder):
     if trial == "search":
         return search(dataset, folder)
-    server = LocalLabelStudio(folder / "label-studio", free_port())
+    server = new_label_studio(folder / "label-studio")
     with server.started(), Aicl(folder / "aicl", manager := User(server.url, server.token)).serving() as aicl:
         return {"review": review, "photos": photos}[trial](manager, aicl, Dataset.read(dataset))
 

@@ -17,9 +17,8 @@ from collections import Counter
 from pathlib import Path
 
 from label_config import template
-from ml_backend.demo.local_label_studio import LocalLabelStudio
-from ml_backend.demo.processes import free_port
 from tests.support.fake_lmm import FakeLmm, Fault, Gallery, answer
+from tests.support.programs import new_label_studio
 from tests.support.users import Aicl, Project, User, eventually
 
 BUDGET, CONCURRENCY, ANSWER_SECONDS = 70, 32, 2
@@ -125,7 +124,7 @@ def main():
     parser.add_argument("--home", type=Path, help="keeps the embeddings for another run")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, FakeLmm().serving() as lmm:
-        server = LocalLabelStudio(Path(folder, "label-studio"), free_port())
+        server = new_label_studio(Path(folder, "label-studio"))
         with server.started():
             manager = User(server.url, server.token)
             variables = {"AICL_LMM": "gemini", "AICL_LMM_URL": lmm.url, "GEMINI_API_KEY": "simulated"}

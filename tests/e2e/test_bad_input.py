@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from ml_backend.demo.processes import free_port
-from tests.support.programs import another_label_studio
+from tests.support.programs import new_label_studio
 from tests.support.server import http_server
 from tests.support.users import Aicl, Project, User
 
@@ -42,8 +42,8 @@ def test_a_backend_that_label_studio_cannot_reach(manager, project, tmp_path):
         assert "Set AICL_URL" in aicl.fails("connect", project.id)
 
 
-def test_the_block_on_local_addresses(label_studio, tmp_path):
-    guarded = another_label_studio(label_studio, tmp_path / "guarded")
+def test_the_block_on_local_addresses(tmp_path):
+    guarded = new_label_studio(tmp_path / "guarded")
     with guarded.started(SSRF_PROTECTION_ENABLED="true"):
         manager = User(guarded.url, guarded.token)
         with Aicl(tmp_path / "aicl", manager).serving() as aicl:

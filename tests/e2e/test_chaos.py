@@ -14,7 +14,7 @@ import pytest
 from label_config import template
 from tests.support.drawings import import_shapes
 from tests.support.fake_lmm import Fault, Gallery, answer
-from tests.support.programs import another_label_studio
+from tests.support.programs import new_label_studio
 from tests.support.server import http_server, passed_on
 from tests.support.users import Aicl, Project, User, choice, eventually
 
@@ -88,10 +88,10 @@ class World:
 
 
 @pytest.fixture(scope="module")
-def world(label_studio, gemini, tmp_path_factory):
+def world(gemini, tmp_path_factory):
     folder = tmp_path_factory.mktemp("chaos")
     with ExitStack() as stack:
-        yield World(another_label_studio(label_studio, folder / "label-studio"), folder / "aicl", gemini, stack)
+        yield World(new_label_studio(folder / "label-studio"), folder / "aicl", gemini, stack)
 
 
 @pytest.fixture

@@ -1,10 +1,8 @@
 """Where images come from, and the servers that they come through."""
 
 import re
-import sqlite3
 from base64 import b64encode
 from collections import Counter
-from contextlib import closing
 from io import BytesIO
 
 import boto3
@@ -14,7 +12,7 @@ from PIL import Image
 
 from ml_backend.label_studio.addresses import address_key
 from tests.support.pictures import dicom, saved
-from tests.support.programs import another_label_studio, s3
+from tests.support.programs import new_label_studio, s3
 from tests.support.server import http_server, passed_on
 from tests.support.users import SMALL_ENCODER, Aicl, Project, User, eventually
 
@@ -103,8 +101,8 @@ def test_a_real_s3_server_through_label_studio(aicl, manager, digits, tmp_path):
 
 
 @pytest.mark.reported("label-studio-sdk#575", "label-studio#9545")
-def test_a_server_under_a_prefix_whose_access_tokens_expire_midway(label_studio, digits, tmp_path):
-    server, uses = another_label_studio(label_studio, tmp_path / "label-studio"), Counter()
+def test_a_server_under_a_prefix_whose_access_tokens_expire_midway(digits, tmp_path):
+    server, uses = new_label_studio(tmp_path / "label-studio"), Counter()
 
     def strip_prefix(request, body):
         if not request.path.startswith("/label-studio/") or request.path.count("/label-studio/") > 1:
@@ -117,8 +115,6 @@ def test_a_server_under_a_prefix_whose_access_tokens_expire_midway(label_studio,
 
     with http_server(strip_prefix) as proxy, server.started(public_url=f"{proxy}/label-studio"):
         manager = User(f"{proxy}/label-studio", server.token)
-        with closing(sqlite3.connect(server.folder / "label_studio.sqlite3")) as database, database:
-            database.execute("DELETE FROM token_blacklist_outstandingtoken")
         token, project = manager("POST", "/api/token/")["token"], Project(manager)
         project.upload(digits[:30])
         project.import_tasks(

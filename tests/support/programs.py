@@ -3,14 +3,15 @@
 import os
 import shutil
 import socket
-import sqlite3
 import subprocess
 import sys
 import tempfile
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
-from ml_backend.demo.local_label_studio import LocalLabelStudio
+from filelock import FileLock
+
+from ml_backend.demo.local_label_studio import LocalLabelStudio, installed
 from ml_backend.demo.processes import free_port
 from tests.support.users import eventually
 
@@ -116,13 +117,13 @@ def s3(folder, key, secret):
         yield f"http://127.0.0.1:{ports['s3.port']}"
 
 
-def another_label_studio(original, folder):
-    """With a copy of the original's database, which saves the minute of a first start."""
-    copy, database = LocalLabelStudio(folder, free_port()), "label_studio.sqlite3"
-    shutil.copytree(original.folder, folder, ignore=shutil.ignore_patterns("media", "files", "*.sqlite3*", "*.log"))
-    with closing(sqlite3.connect(original.folder / database)) as migrated:
-        migrated.execute("VACUUM INTO ?", [str(folder / database)])
-    with closing(sqlite3.connect(folder / database)) as copied, copied:
-        # Or it would call the other tests' backends.
-        copied.executescript("DELETE FROM webhook_action; DELETE FROM webhook; DELETE FROM ml_mlbackend")
-    return copy
+def new_label_studio(folder):
+    """A copy of one that has been started once and never used, which saves the minute of a first start."""
+    original = LocalLabelStudio(installed().parents[1] / "unused", free_port())
+    with FileLock(original.folder.with_suffix(".lock")):
+        if not (done := original.folder / "complete").exists():
+            shutil.rmtree(original.folder, ignore_errors=True)
+            with original.started():
+                done.touch()
+    shutil.copytree(original.folder, folder, dirs_exist_ok=True)
+    return LocalLabelStudio(folder, free_port())

@@ -6,12 +6,11 @@ import tempfile
 from pathlib import Path
 
 from label_config import template
-from ml_backend.demo.local_label_studio import LocalLabelStudio
-from ml_backend.demo.processes import free_port
 from ml_backend.store import Store
 from ml_backend.store.formats import latest_format
 from tests.support.drawings import import_shapes
 from tests.support.fake_lmm import FakeLmm, Gallery, answer
+from tests.support.programs import new_label_studio
 from tests.support.users import SMALL_ENCODER, Aicl, Project, User
 
 SAMPLES = Path(__file__).parents[1] / "ml_backend" / "store" / "samples"
@@ -19,7 +18,7 @@ VARIABLES = {"AICL_LMM": "gemini:gemini-3.5-flash-lite", **SMALL_ENCODER}
 
 
 def add_sample(folder):
-    server, stem = LocalLabelStudio(folder / "label-studio", free_port()), SAMPLES / f"format_{latest_format()}"
+    server, stem = new_label_studio(folder / "label-studio"), SAMPLES / f"format_{latest_format()}"
     assert not stem.with_suffix(".json").exists(), "this format has its sample"
     with server.started(), FakeLmm().serving() as lmm:
         lmm.respond = lambda seen: answer("square" if Gallery.is_reddish(seen.images[-1]) else "disc")
