@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from operator import itemgetter
 
 import numpy as np
-from sqlalchemy import select
+from sqlalchemy import select, text
 
 from aicl.questions import Floats
 from ml_backend.store.schema import Embedding, EncoderLayout
@@ -14,6 +14,8 @@ from ml_backend.store.table import Table, chunks
 DIGEST_LENGTH = 64
 # Read at a time, which bounds the memory.
 VECTORS_PER_QUERY = 500
+
+_FIND_ONE = text("SELECT 1 FROM embeddings WHERE encoder = :encoder AND digest = :digest")
 
 
 class Embeddings(Table):
@@ -26,6 +28,11 @@ class Embeddings(Table):
             session.execute(layout.on_conflict_do_nothing())
             # In order, or two workers with some images in common could deadlock.
             session.execute(self._insert(Embedding).on_conflict_do_nothing(), sorted(rows, key=itemgetter("digest")))
+
+    def has(self, encoder: str, digest: str) -> bool:
+        """This is asked for every image, so it skips the ORM, which would take longer than the query."""
+        with self._engine.connect() as connection:
+            return connection.scalar(_FIND_ONE, {"encoder": encoder, "digest": digest}) is not None
 
     def known(self, encoder: str, digests: Sequence[str]) -> set[str]:
         query = select(Embedding.digest).filter_by(encoder=encoder)

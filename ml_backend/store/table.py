@@ -37,7 +37,7 @@ class Table:
     """The queries on one kind of row. Each method is one transaction."""
 
     def __init__(self, engine: Engine, clock: Clock = time.time) -> None:
-        self._transaction, self._clock = partial(transaction, engine), clock
+        self._engine, self._transaction, self._clock = engine, partial(transaction, engine), clock
         self._on_sqlite = engine.dialect.name == "sqlite"
         # Both dialects' inserts have the same ON CONFLICT clauses.
         self._insert: Any = sqlite.insert if self._on_sqlite else postgresql.insert

@@ -97,7 +97,7 @@ class ImageBatch:
         try:
             content = self._download(image)
             digest, pixels = hashlib.sha256(content).hexdigest(), None
-            if not self._store.embeddings.known(self._asked.key, [digest]):
+            if not self._store.embeddings.has(self._asked.key, digest):
                 picture = self._services.decoder.run(decode, content, encoder.side)
                 pixels, self._thumbnails[digest] = encoder.prepare(picture), thumbnail(picture)
             return Fetch(image, digest, browsers_show(content)), pixels
