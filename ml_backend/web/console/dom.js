@@ -63,6 +63,11 @@ export function table(headings, rows) {
   return el("table", {}, row("th", headings), rows.map((cells) => row("td", cells)));
 }
 
+/** A failure of the whole page, with a way out of it. */
+export function showFailure(error) {
+  fill($("#offline"), error.message, " ", location.search && el("a", { href: location.pathname }, "All projects")).hidden = false;
+}
+
 export const isEdited = (input) => input.value !== input.defaultValue;
 
 export async function saveSettings(project, form, changes) {

@@ -1,6 +1,6 @@
 import { LoggedOut, NotAllowed, Project, pause } from "./backend.js";
 import { setUpControls, showControls } from "./controls.js";
-import { $, fill } from "./dom.js";
+import { $, fill, showFailure } from "./dom.js";
 import { setUpDownloads } from "./downloads.js";
 import { showInsights } from "./insights.js";
 import { logIn, setUpLogOut } from "./login.js";
@@ -30,7 +30,7 @@ async function keepDoing(step, milliseconds = POLL_MILLISECONDS) {
         continue;
       }
       if (error instanceof NotAllowed) return location.replace(`grid.html${location.search}`);
-      fill($("#offline"), error.message).hidden = false;
+      showFailure(error);
     }
     $("#loading").hidden = true;
     await pause(milliseconds);

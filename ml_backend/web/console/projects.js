@@ -17,7 +17,7 @@ export function setUpProjects() {
   onSubmit(form, async (_, fields) => {
     const files = folder.chosen(), names = classes.value.split(/[,;\n]/).map((name) => name.trim()).filter(Boolean);
     // After a failure, pressing the button again carries on in the same project.
-    made ??= await createProject({ title: title.value.trim(), classes: names, target: targetIn(fields) });
+    made ??= await createProject({ title: title.value.trim(), classes: names, multiple: fields.multiple.checked, target: targetIn(fields) });
     await call("PATCH", `api/projects/${made.project}/settings`, await spendingNothing());
     const { skipped, summary } = await upload(made.project, files, form);
     if (skipped.length === 0) location.assign(`?project=${made.project}`);

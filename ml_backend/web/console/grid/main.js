@@ -1,5 +1,5 @@
 import { LoggedOut, call, pause } from "../backend.js";
-import { $, button, el, fill, hint } from "../dom.js";
+import { $, button, el, fill, hint, showFailure } from "../dom.js";
 import { logIn, setUpLogOut } from "../login.js";
 import { Palette } from "./palette.js";
 import { Review } from "./review.js";
@@ -114,7 +114,7 @@ for (;; await pause(RETRY_MILLISECONDS)) {
     [$("#loading").hidden, $("#offline").hidden, $("#log-out").hidden] = [true, true, false];
     break;
   } catch (error) {
-    fill($("#offline"), error.message).hidden = false;
+    showFailure(error);
     [$("#loading").hidden, $("#log-out").hidden] = [true, false];
   }
 }

@@ -50,7 +50,7 @@ export class Review {
     const unanswered = sheet.kept.filter((tile) => (sheet.page.blind || tile.given) && !sheet.isAnswered(tile));
     const unseen = sheet.kept.find((tile) => !tile.inView);
     if (sheet.marked.length > 0) throw new Error(`Give the ${counted(sheet.marked.length, "marked image")} a class first, or leave them out.`);
-    if (unanswered.length > 0) throw (sheet.point(unanswered[0]), new Error(`${counted(unanswered.length, "image")} still need an answer, or to be left out.`));
+    if (unanswered.length > 0) throw (sheet.point(unanswered[0]), new Error(`Give the other ${counted(unanswered.length, "image")} a class first, or leave them out.`));
     if (unseen) return unseen.element.scrollIntoView({ block: "start" }), fill($("#complaint"), "There is more on this page. Confirm when you have seen it all.");
     await this.project.call("POST", `/pages/${sheet.page.id}/confirmation`, sheet.confirmation());
     this.saves.watch(sheet.page.id);
@@ -166,7 +166,7 @@ export class Review {
     this.#showHeading(this.filters.title || "Review", "");
     const content = waitingFor ? [el("p", {}, waitingFor)] : [
       el("p", {}, why),
-      !narrows && picks > 0 && [hint(`${counted(picks, "image")} wait in Label Studio, to be labelled with no suggestion.`),
+      !narrows && picks > 0 && [hint(`Label Studio has ${counted(picks, "image")} to be labelled with no suggestion.`),
         el("a", { class: "button", href: this.project.url, target: "_blank", rel: "noreferrer" }, "Open Label Studio"), " "],
       !narrows && passed > 0 && button(`Show the ${count(passed)} that you passed over`, () => this.restart()),
     ];
