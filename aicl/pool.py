@@ -1,30 +1,23 @@
 """A set of embedded images, in the form that selection, retrieval and the vote share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from copy import copy
 from typing import Self
 
 import numpy as np
-from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd
 
 from aicl.questions import Floats, Ints
+from aicl.reduction import Reduction
+from aicl.views import LIKENESS_VIEW, View, prior_weights
+from aicl.views import RETRAINED_VIEW as RETRAINED_VIEW
+from aicl.views import TEXT_VIEW as TEXT_VIEW
 
-# The name of the view that holds a task's question.
-TEXT_VIEW = "text"
-# The name of the view that a retrained encoder gives.
-RETRAINED_VIEW = "retrained"
-# Their share of the weight before any label is known, against 1 for all the image encoders' views together.
-# A view retrained on few labels does the vote more harm than good, so it has to earn nearly all of its weight.
-PRIOR_SHARES = {TEXT_VIEW: 1.0, RETRAINED_VIEW: 0.01}
 # Principal components kept of each view.
 VIEW_WIDTH = 48
 # A pool of more images than this keeps fewer, since the vote's time and memory grow with both.
 LARGE_POOL = 20_000
 # That many.
 LARGE_POOL_WIDTH = 32
-# Each component is divided by this power of its spread, so that the strongest do not drown the others.
-WHITENING = 0.3
 # Rows from which the components are found.
 FITTED_ROWS = 3000
 # Rows that are worked on at a time, which bounds the memory.
@@ -33,6 +26,8 @@ CHUNK_ROWS = 4096
 MAX_COMPARED = 2000
 # Images that are more similar than this count as copies of each other.
 NEAR_COPY_SIMILARITY = 0.97
+# For a question about some of a task's images, the views of the others keep this much of their prior weight.
+OTHER_SLOTS_SHARE = 0.005
 
 
 ReadViews = Callable[[Ints], Mapping[str, Floats]]
@@ -57,6 +52,22 @@ class Pool:
         pool._fill(read, size, seed)
         return pool
 
+    @classmethod
+    def along(cls, reductions: Mapping[str, Reduction], views: Mapping[str, Floats]) -> Self:
+        """Other images, reduced as those of the pool that has these `reductions`."""
+        pool, size = cls.__new__(cls), len(next(iter(views.values())))
+        pool.seed, pool.fitted_size = 0, size
+        pool._arrange(reductions, lambda rows: {name: views[name][rows] for name in reductions}, size)
+        return pool
+
+    def about(self, slots: Collection[int]) -> Self:
+        """The same rows, weighted for a question about those of a task's images; about all if there are none."""
+        if not slots:
+            return self
+        pool, shares = copy(self), [1 if set(view.slots) <= set(slots) else OTHER_SLOTS_SHARE for view in self.layout]
+        pool.prior_weights = self.prior_weights * shares / (self.prior_weights @ shares)
+        return pool
+
     def extended(self, read: ReadViews, size: int) -> Self:
         """With further rows, up to `size`, reduced along the same axes."""
         pool = copy(self)
@@ -68,20 +79,24 @@ class Pool:
     def _fill(self, read: ReadViews, size: int, seed: int) -> None:
         self.seed, self.fitted_size, rows = seed, size, np.arange(size)
         sample = read(_sample(rows, FITTED_ROWS, size, seed))
-        self.view_names = list(sample)
         width = VIEW_WIDTH if size <= LARGE_POOL else LARGE_POOL_WIDTH
         # Standardising a retrained view would bring back what training has taught it to ignore.
-        self._reductions = {name: _Reduction(view, width, name != RETRAINED_VIEW) for name, view in sample.items()}
-        self.views = np.zeros((size, len(sample), width), dtype=np.float32)
-        self._reduce(read, rows)
-        image_views = sum(name not in PRIOR_SHARES for name in sample)
-        weights = np.array([PRIOR_SHARES.get(name) or 1 / image_views for name in sample])
-        self.prior_weights = weights / weights.sum()
+        as_given = {name for name in sample if View.named(name).kind in (RETRAINED_VIEW, LIKENESS_VIEW)}
+        self._arrange(
+            {name: Reduction.fit(view, width, name not in as_given) for name, view in sample.items()}, read, size
+        )
+
+    def _arrange(self, reductions: Mapping[str, Reduction], read: ReadViews, size: int) -> None:
+        self.reductions, self.view_names, self.layout = reductions, list(reductions), list(map(View.named, reductions))
+        self.prior_weights = prior_weights(self.layout)
+        width = len(next(iter(reductions.values())).divisors)
+        self.views = np.zeros((size, len(reductions), width), dtype=np.float32)
+        self._reduce(read, np.arange(size))
 
     def _reduce(self, read: ReadViews, rows: Ints) -> None:
         for chunk in (rows[part] for part in row_chunks(len(rows))):
             for index, (name, view) in enumerate(read(chunk).items()):
-                self.views[chunk, index] = self._reductions[name](view)
+                self.views[chunk, index] = self.reductions[name](view)
 
     def __len__(self) -> int:
         return len(self.views)
@@ -100,14 +115,17 @@ class Pool:
 
     def resemblance(self, rows: Ints, others: Ints, ignore_copies: bool = False) -> Floats:
         """Each row's similarity to the nearest of `others`, by the prior weights."""
-        known = self.features(self.sample(others, MAX_COMPARED))
+        return self.nearness(rows, self.features(self.sample(others, MAX_COMPARED)), ignore_copies)
+
+    def nearness(self, rows: Ints, known: Floats, ignore_copies: bool = False) -> Floats:
+        """The same, to the nearest of those `features`."""
         highest = NEAR_COPY_SIMILARITY if ignore_copies else np.inf
         chunks = (self.features(rows[chunk]) @ known.T for chunk in row_chunks(len(rows)))
         return np.concatenate([chunk.max(axis=1, where=chunk <= highest, initial=-1) for chunk in chunks])
 
     def unwhitened(self, rows: Ints | slice) -> Floats:
         """Like `features`, with each component at its own spread. Whitening lifts the noise, which hides outliers."""
-        views = self.views[rows] * np.array([reduction.divisors for reduction in self._reductions.values()])
+        views = self.views[rows] * np.array([reduction.divisors for reduction in self.reductions.values()])
         views *= np.sqrt(self.prior_weights)[:, None] / (np.linalg.norm(views, axis=-1, keepdims=True) + 1e-12)
         return views.reshape(len(views), -1)
 
@@ -125,26 +143,3 @@ def _sample(rows: Ints, most: int, size: int, seed: int) -> Ints:
         return rows
     lots = np.random.default_rng(seed).random(size)[rows]
     return rows[np.sort(np.argpartition(lots, most)[:most])]
-
-
-class _Reduction:
-    def __init__(self, sample: Floats, width: int, standardise: bool) -> None:
-        fitted = normalize(sample.astype(np.float32))
-        self._mean: Floats | int = fitted.mean(axis=0) if standardise else 0
-        spread = fitted.std(axis=0) if standardise else np.float32(1)
-        self._spread = spread + (1e-3 * np.mean(spread) + 1e-6)
-        _, strengths, axes = randomized_svd(normalize(self._standardised(sample)), width, n_iter=3, random_state=0)
-        self._width, power = width, WHITENING if standardise else 0
-        self.divisors = np.ones(width, dtype=np.float32)
-        self.divisors[: len(axes)] = (strengths + 1e-3 * strengths[0] + 1e-9) ** power
-        self._axes = axes / self.divisors[: len(axes), None]
-
-    def __call__(self, view: Floats) -> Floats:
-        reduced = np.zeros((len(view), self._width), dtype=np.float32)
-        reduced[:, : len(self._axes)] = normalize(self._standardised(view) @ self._axes.T)
-        # A view in which all images are alike still has to say that they are.
-        reduced[~reduced.any(axis=1), 0] = 1
-        return reduced
-
-    def _standardised(self, view: Floats) -> Floats:
-        return (normalize(view.astype(np.float32), copy=False) - self._mean) / self._spread

@@ -42,11 +42,16 @@ class Question:
     classes: tuple[str, ...]
     multiple: bool = False
     descriptions: Mapping[str, str] = field(default_factory=dict, hash=False)
+    slots: tuple[int, ...] = ()
+    """Where a task shows several images, those that the question is about. Empty for all of them."""
 
     @property
     def shape(self) -> tuple[int, int]:
         """The number of decisions, and of options in each."""
         return (len(self.classes), 2) if self.multiple else (1, len(self.classes))
+
+    def is_about(self, slot: int) -> bool:
+        return slot in self.slots or not self.slots
 
     def encode(self, label: Label) -> list[int]:
         """The option that `label` takes in each decision."""

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.special import softmax
 
-from aicl.pool import MAX_COMPARED, NEAR_COPY_SIMILARITY, Pool
+from aicl.kinship import Groups, are_kin, with_their_groups
+from aicl.pool import MAX_COMPARED, Pool
 from aicl.questions import Floats, Ints, Label, Labels, Question, has_class
 from aicl.voting.calibration import Calibration, margins, shrink_out_of_distribution
 from aicl.voting.class_search import likeness_to_class
@@ -36,12 +37,13 @@ class Ballot:
         labels: Mapping[int, Label],
         trained_on: Collection[int],
         zero_shot: Floats | None,
+        groups: Groups,
     ) -> None:
-        self.pool, self.question, self.labels = pool, question, labels
+        self.pool, self.question, self.labels, self._groups = pool.about(question.slots), question, labels, groups
         self._rows, self._truth = np.array(list(labels)), question.one_hot(list(labels.values()))
         self._trained = np.isin(self._rows, list(trained_on))
         self._guesses = None if zero_shot is None else softmax(GUESS_SHARPENING * zero_shot, axis=-1)
-        self._regression = Regression(pool, self._rows, self._truth, self._trained, self._guesses)
+        self._regression = Regression(self.pool, self._rows, self._truth, self._trained, self._guesses)
         self.view_weights = self._regression.kernel.weights / self._regression.kernel.weights.sum()
         judged = np.flatnonzero(~self._trained)[:MAX_HELD_OUT]
         self.held_out_rows, self.held_out_truth = self._rows[judged], self._truth[judged]
@@ -61,7 +63,7 @@ class Ballot:
 
     @cached_property
     def held_out(self) -> Floats:
-        """Log probabilities for `held_out_rows`, each found without its own label or those of its near-copies."""
+        """Log probabilities for `held_out_rows`, each found without its own label or those of its kin."""
         return self._calibration(self._held_out_outputs)
 
     @cached_property
@@ -73,11 +75,11 @@ class Ballot:
     @cached_property
     def _held_out_outputs(self) -> Floats:
         """Each fold learns its own kernel too; one learnt from all the labels would flatter the vote."""
-        outputs, judged = np.zeros_like(self.held_out_truth), self.pool.features(self.held_out_rows)
+        outputs, judged = np.zeros_like(self.held_out_truth), self.held_out_rows
         if not len(judged):
             return outputs
-        copies = judged @ self.pool.features(self._rows).T > NEAR_COPY_SIMILARITY
-        groups = connected_components(judged @ judged.T > NEAR_COPY_SIMILARITY)[1]
+        copies = are_kin(self.pool, self._groups, judged, self._rows)
+        groups = connected_components(are_kin(self.pool, self._groups, judged, judged))[1]
         # Dealt out in the order of their labels, so that no fold takes a whole class.
         by_label = np.lexsort(self.held_out_truth.argmax(axis=-1)[np.unique(groups, return_index=True)[1]].T)
         turns = np.argsort(by_label)[groups]
@@ -101,20 +103,23 @@ class Vote:
         examples: Mapping[int, Labels],
         trained_on: Collection[int] = (),
         zero_shot: Mapping[Question, Floats] | None = None,
+        groups: Groups | None = None,
     ) -> None:
         """`examples` maps rows to labels, those given blind first: calibration and estimates use the earliest.
 
         `trained_on` names the rows whose labels a retrained view has seen. They vote, but are never judged.
         `zero_shot` holds log probabilities from class names: a starting point, and all there is without examples.
+        `groups` names a row's group, such as its patient. An example is never judged by the labels of its own.
         """
         self.pool, self.questions, self.examples = pool, tuple(questions), examples
-        self.zero_shot = zero_shot or {}
+        self.zero_shot, self.groups = zero_shot or {}, groups or {}
         labelled = {q: {row: labels[q.name] for row, labels in examples.items() if q.name in labels} for q in questions}
-        self._trained_on = trained_on
+        self.trained_on = with_their_groups(self.groups, trained_on)
+        """With the rest of their groups, which cannot be judged fairly either."""
         self.ballots = [self.ballot_for(question, labels) for question, labels in labelled.items() if labels]
 
     def ballot_for(self, question: Question, labels: Mapping[int, Label]) -> Ballot:
-        return Ballot(self.pool, question, labels, self._trained_on, self.zero_shot.get(question))
+        return Ballot(self.pool, question, labels, self.trained_on, self.zero_shot.get(question), self.groups)
 
     @property
     def view_weights(self) -> Floats:

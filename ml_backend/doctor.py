@@ -21,7 +21,7 @@ from ml_backend.config.environment import Environment
 from ml_backend.config.project_settings import ProjectSettings
 from ml_backend.label_studio.addresses import without_credentials
 from ml_backend.label_studio.client import LabelStudio
-from ml_backend.label_studio.config import LabellingConfig
+from ml_backend.label_studio.config import LabellingConfig, TaskChoices
 from ml_backend.label_studio.downloads import Downloader
 from ml_backend.label_studio.names import OUR_ORDER
 from ml_backend.project.connection import webhook_settings
@@ -105,14 +105,18 @@ class Doctor:
             settings = ProjectSettings.parse(self._backend.call("GET", f"/{project_id}/settings"))
         except AiclError:
             settings = ProjectSettings()
-        return LabellingConfig.parse(self._label_studio.project(project_id).label_config, settings)
+        config = LabellingConfig.parse(xml := self._label_studio.project(project_id).label_config, settings)
+        if not (config.choice_fields and (tasks := next(self._label_studio.task_data(project_id), []))):
+            return config
+        choices = {name: TaskChoices(options=found) for name, found in config.options_in(tasks[0].data).items()}
+        return LabellingConfig.parse(xml, settings, choices)
 
     def _labelling_config(self, project_id: int) -> str:
         config = self._config(project_id)
         if config.why_left_to_annotators:
             raise AiclError(config.why_left_to_annotators)
         asked = ", ".join(f"{question.name} ({len(question.classes)} classes)" for question in config.questions)
-        return f"{asked} on ${config.image_field}"
+        return f"{asked} on {', '.join(slot.value for slot in config.slots)}"
 
     def _webhook(self, project_id: int) -> str:
         if not (status := self._backend.status(project_id)).connected or status.backend_url is None:
@@ -140,15 +144,16 @@ class Doctor:
         environment = self._environment
         if not (tasks := next(self._label_studio.task_data(project_id), [])):
             return "The project has no tasks yet."
-        task_id, address = tasks[0].id, self._config(project_id).image_address(tasks[0].data)
+        task_id = tasks[0].id
         downloader = Downloader(self._label_studio, environment.image_hosts, environment.browser_url)
-        try:
-            decode(content := downloader.fetch(task_id, address), SAMPLE_SIDE)
-        except UnreadableImage as error:
-            raise AiclError(
-                f"Task {task_id} ({without_credentials(address)}): {error}. Correct its address or the project's "
-                f"storage, and run `aicl retry {project_id}`."
-            ) from None
+        for address in dict(self._config(project_id).images(tasks[0].data)).values():
+            try:
+                decode(content := downloader.fetch(task_id, address), SAMPLE_SIDE)
+            except UnreadableImage as error:
+                raise AiclError(
+                    f"Task {task_id} ({without_credentials(address)}): {error}. Correct its address or the project's "
+                    f"storage, and run `aicl retry {project_id}`."
+                ) from None
         caveat = "" if browsers_show(content) else ", though most browsers cannot show its format"
         return f"The image of task {task_id} can be fetched and read{caveat}."
 

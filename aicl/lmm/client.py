@@ -12,7 +12,7 @@ from pydantic_ai.output import OutputObjectDefinition
 from aicl.errors import AiclError
 from aicl.lmm.keys import KEY_VARIABLES
 from aicl.lmm.models import MAX_OUTPUT_TOKENS, ModelName
-from aicl.lmm.prompts import Brief
+from aicl.lmm.prompts import Brief, query_start
 from aicl.lmm.replies import Answer, Failure, read_reply
 
 # A provider that asks us to wait for more seconds than this has run out of quota.
@@ -95,8 +95,8 @@ class Lmm:
         return Reply(answer, response.model_name or self.name.model, cost=cost)
 
     async def _request(self, prompt: Sequence[str | bytes], brief: Brief) -> ModelResponse:
-        last_picture = max(index for index, part in enumerate(prompt) if isinstance(part, bytes))
-        content = [p if isinstance(p, str) else self._image(p, index == last_picture) for index, p in enumerate(prompt)]
+        query = query_start(prompt)
+        content = [p if isinstance(p, str) else self._image(p, index >= query) for index, p in enumerate(prompt)]
         messages = [ModelRequest([UserPromptPart(content)])]
         if self._takes_schema:
             schema = OutputObjectDefinition(brief.schema(), name="classification", strict=True)

@@ -8,6 +8,7 @@ from genai_prices import Usage, calc_price
 
 from aicl.errors import AiclError
 from aicl.lmm.keys import KEY_VARIABLES
+from aicl.lmm.prompts import query_start
 
 DEFAULT_GEMINI = "gemini-3.5-flash-lite"
 
@@ -60,7 +61,8 @@ class ModelName:
         texts = [part for part in prompt if isinstance(part, str)]
         images = len(prompt) - len(texts)
         if self.provider == "gemini":
-            image_tokens = (images - 1) * GEMINI_EXAMPLE_TOKENS + GEMINI_QUERY_TOKENS
+            queried = sum(not isinstance(part, str) for part in prompt[query_start(prompt) :])
+            image_tokens = (images - queried) * GEMINI_EXAMPLE_TOKENS + queried * GEMINI_QUERY_TOKENS
         else:
             image_tokens = images * USUAL_IMAGE_TOKENS
         return self.price(image_tokens + sum(map(len, texts)) // 3, USUAL_OUTPUT_TOKENS)

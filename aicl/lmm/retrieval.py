@@ -5,9 +5,11 @@ from collections.abc import Container, Sequence
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from aicl.pool import NEAR_COPY_SIMILARITY, RETRAINED_VIEW, TEXT_VIEW
+from aicl.kinship import in_one_group
+from aicl.pool import NEAR_COPY_SIMILARITY
 from aicl.questions import Floats, Ints
 from aicl.strategies import Distance, Prompting
+from aicl.views import LIKENESS_VIEW, RETRAINED_VIEW, TEXT_VIEW
 from aicl.vote import Vote
 
 
@@ -20,7 +22,9 @@ class Retriever:
         self._rows = np.array([row for row in vote.examples if row not in withheld], dtype=int)
         self._weights = _retrieval_weights(vote)
         self._features = vote.pool.features(self._rows, self._weights).astype(float)
-        self._plain_features = vote.pool.features(self._rows)
+        # A question about one of a task's images is given away by a copy of that image alone.
+        pools = map(vote.pool.about, {(), *(question.slots for question in vote.questions)})
+        self._plain_features = [(pool, pool.features(self._rows)) for pool in pools]
 
     def examples_for(self, row: int, prompting: Prompting = Prompting.SIM_TOPK_PC) -> list[int]:
         """Rows of examples, nearest first. For a row that is itself an example, nothing that gives its label away."""
@@ -28,7 +32,7 @@ class Retriever:
             return []
         ranked = self._ranked([row])[0]
         if row in self._vote.examples:
-            ranked = ranked[~np.isin(ranked, self.near_copies(row))]
+            ranked = ranked[~np.isin(ranked, self.kin_of(row))]
         if prompting is Prompting.RANDOM_PR:
             ranked = np.random.default_rng([self._vote.pool.seed, row]).permutation(np.sort(ranked))
         if prompting is Prompting.CONTRASTIVE:
@@ -39,9 +43,12 @@ class Retriever:
         """For each row, the nearest examples, itself among them if it is one."""
         return self._ranked(rows)[:, : self._count].tolist() if len(self._rows) else [[] for _ in rows]
 
-    def near_copies(self, row: int) -> Ints:
-        """The examples that are this row, or all but."""
-        return self._rows[self._plain_features @ self._vote.pool.features(np.array([row]))[0] > NEAR_COPY_SIMILARITY]
+    def kin_of(self, row: int) -> Ints:
+        """The examples that are this row, or all but, or in its group."""
+        kin = in_one_group(self._vote.groups, np.array([row]), self._rows)[0]
+        for pool, features in self._plain_features:
+            kin |= features @ pool.features(np.array([row]))[0] > NEAR_COPY_SIMILARITY
+        return self._rows[kin]
 
     def _ranked(self, rows: Sequence[int]) -> Ints:
         """All examples, nearest first: (rows, examples)."""
@@ -70,8 +77,9 @@ class Retriever:
 
 def _retrieval_weights(vote: Vote) -> Floats:
     """After retraining, that view alone stands for the image: this is InvariantSelectPR."""
-    names = np.array(vote.pool.view_names)
-    if RETRAINED_VIEW not in names:
+    kinds = np.array([view.kind for view in vote.pool.layout])
+    if not (retrained := kinds == RETRAINED_VIEW).any():
         return vote.view_weights
-    text_share = vote.view_weights[names == TEXT_VIEW].sum()
-    return (names == TEXT_VIEW) * text_share + (names == RETRAINED_VIEW) * (1 - text_share)
+    kept = np.isin(kinds, [TEXT_VIEW, LIKENESS_VIEW]) * vote.view_weights
+    shares = retrained * vote.view_weights
+    return kept + shares / shares.sum() * (1 - kept.sum())

@@ -4,15 +4,13 @@ import warnings
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import eigh
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 
+from aicl.graph import graph_modes
 from aicl.questions import Floats, Ints
 
-# Each image is linked to this many nearest others.
-GRAPH_NEIGHBOURS = 10
 # No more images are clustered at once, so that the quadratic steps have a fixed cost.
 MAX_CLUSTERED = 1500
 
@@ -22,13 +20,8 @@ Clustering = Callable[[Floats, int, int], Ints]
 
 def spectral_clusters(features: Floats, count: int, seed: int) -> Ints:
     """The cluster of each unit vector, from their neighbour graph."""
-    size = len(features)
-    count, neighbours = min(count, size), min(GRAPH_NEIGHBOURS + 1, size)
-    graph = np.zeros((size, size), dtype=np.float32)
-    np.put_along_axis(graph, np.argpartition(-features @ features.T, neighbours - 1)[:, :neighbours], 1, axis=1)
-    graph += graph.T
-    scale = graph.sum(axis=1) ** -0.5
-    modes = eigh(graph * scale * scale[:, None], subset_by_index=[size - count, size - 1])[1]
+    count = min(count, len(features))
+    modes = graph_modes(features, count).vectors
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return KMeans(count, n_init=1, random_state=seed).fit_predict(normalize(modes))
 

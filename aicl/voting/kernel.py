@@ -7,8 +7,9 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize
 
-from aicl.pool import RETRAINED_VIEW, Pool
+from aicl.pool import Pool
 from aicl.questions import Flags, Floats, Ints
+from aicl.views import LIKENESS_VIEW, RETRAINED_VIEW
 
 # The prior for how fast the kernel falls with distance.
 DECAY = 1.2
@@ -18,6 +19,8 @@ OFFSET = 0.3
 NOISE = 0.15
 # How firmly the logarithm of a view's weight is held to its prior.
 WEIGHT_PRECISION = 1.0
+# The same for all the views of one of a task's images together, and for how alike two of them are.
+SLOT_PRECISION = 0.15
 # The same for the noise.
 NOISE_PRECISION = 2.0
 # How far either logarithm can move from its prior.
@@ -46,7 +49,7 @@ class Kernel:
         explains the other rows given those.
         """
         logs = np.log([*cls.prior(pool).weights, NOISE])
-        retrained = np.array([*pool.view_names, "noise"]) == RETRAINED_VIEW
+        retrained = np.array([*(view.kind for view in pool.layout), "noise"]) == RETRAINED_VIEW
         frozen_only = np.where(retrained, -np.inf, logs)
         fitted = _maximise(pool, rows[:MAX_EXPLAINED], targets[:MAX_EXPLAINED], 0, frozen_only, ~retrained)
         logs = np.where(retrained, logs, fitted)
@@ -72,15 +75,10 @@ def _maximise(pool: Pool, rows: Ints, targets: Floats, given: int, start: Floats
     views = pool.views[rows].transpose(1, 0, 2).astype(np.float64)
     distances = (1 - views @ views.transpose(0, 2, 1)).reshape(len(views), -1)
     independent = np.linalg.matrix_rank(columns)
-    precision = np.array([WEIGHT_PRECISION] * len(views) + [NOISE_PRECISION])[free]
-
-    def moved(steps: Floats) -> Floats:
-        logs = start.copy()
-        logs[free] += steps
-        return logs
+    ties, precision = _ties(pool, free)
 
     def cost(steps: Floats) -> tuple[float, Floats]:
-        weights, noise = np.split(np.exp(moved(steps)), [-1])
+        weights, noise = np.split(np.exp(start + ties @ steps), [-1])
         closeness = np.exp(-weights @ distances).reshape(size, size)
         covariance = closeness + OFFSET + noise * np.eye(size)
         whole, known = _evidence(covariance, columns, size), _evidence(covariance, columns, given)
@@ -89,10 +87,25 @@ def _maximise(pool: Pool, rows: Ints, targets: Floats, given: int, start: Floats
         value = independent / 2 * ((size - given) * np.log(misfit + 1e-9) + log_volume)
         slope = independent / 2 * ((size - given) * misfit_slope / (misfit + 1e-9) + volume_slope)
         gradient = np.append(-weights * (distances @ (slope * closeness).ravel()), noise * np.trace(slope))
-        return value + precision @ steps**2 / 2, gradient[free] + precision * steps
+        return value + precision @ steps**2 / 2, gradient @ ties + precision * steps
 
     bounds = [(-LONGEST_STEP, LONGEST_STEP)] * len(precision)
-    return moved(minimize(cost, 0 * precision, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 25}).x)
+    found = minimize(cost, 0 * precision, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 25})
+    return start + ties @ found.x
+
+
+def _ties(pool: Pool, free: Flags) -> tuple[Floats, Floats]:
+    """Which of the weights and the noise each fitted step moves, (those, steps), and each step's precision.
+
+    A kind of view has one step for all of a task's images, and each image has one for all its kinds of view.
+    """
+    kinds = [None if view.kind == LIKENESS_VIEW else view.kind for view in pool.layout]
+    slots = [view.slots for view in pool.layout]
+    steps = [([one == kind for one in kinds], WEIGHT_PRECISION) for kind in dict.fromkeys(kinds) if kind]
+    steps += [([one == some for one in slots], SLOT_PRECISION) for some in dict.fromkeys(slots) if some]
+    ties = np.array([*([*moved, False] for moved, _ in steps), [False] * len(kinds) + [True]]).T & free[:, None]
+    used = ties.any(axis=0)
+    return ties[:, used].astype(float), np.array([*(precision for _, precision in steps), NOISE_PRECISION])[used]
 
 
 def _evidence(covariance: Floats, columns: Floats, first: int) -> tuple[Any, ...]:

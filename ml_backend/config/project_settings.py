@@ -79,6 +79,9 @@ class ProjectSettings(BaseModel):
     domain_field: str | None = Field(
         None, description="The task field that names the image's origin. Default: domain, hospital, scanner or site."
     )
+    group_field: str | None = Field(
+        None, description="The task field, such as the patient, whose tasks are never used to judge each other."
+    )
     borrow_from: Annotated[list[int], BeforeValidator(split_commas)] = Field(
         [], max_length=50, description="Ids of connected projects whose examples are used too."
     )

@@ -3,6 +3,7 @@
 from aicl.errors import AiclError
 from aicl.lmm.models import ModelName
 from ml_backend.config.lanes import Lane
+from ml_backend.planning.lmm_batch import PromptImage
 from ml_backend.planning.lmm_estimate import estimate, prompt_with_stand_ins
 from ml_backend.planning.lmm_planner import LmmPlanner
 from ml_backend.project import NotYet
@@ -42,5 +43,6 @@ class DryRunJob:
         services.store.jobs.set_result(job.project_id, Lane.DRY_RUN, report.model_dump())
 
 
-def _placeholder(task_id: int) -> str:
-    return f"<the image of task {task_id}>" if task_id else "<the image of an example yet to be labelled>"
+def _placeholder(image: PromptImage) -> str:
+    task_id, which = (image, "the image") if isinstance(image, int) else (image[0], f"image {image[1] + 1}")
+    return f"<{which} of task {task_id}>" if task_id else f"<{which} of an example yet to be labelled>"

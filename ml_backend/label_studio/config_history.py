@@ -39,7 +39,10 @@ class ConfigHistory(BaseModel):
             new = Added(after=last_look, by=now)
         else:
             new = Added(after=0, by=now if config.unhandled or len(config.controls) > 1 else 0)
-        self.added = {_key(c): self.added.get(_key(c)) or new.model_copy(deep=True) for c in config.controls}
+        # A control whose choices the tasks do not agree on for now is still on screen.
+        waiting = {key: one for key, one in self.added.items() if key.rpartition(" ")[0] in config.choice_fields}
+        served = {_key(c): self.added.get(_key(c)) or new.model_copy(deep=True) for c in config.controls}
+        self.added = waiting | served
         mapped = (name for c in config.controls for old in c.renames for name in c.stored if is_under(name, old))
         self.reused = {name: self.reused.get(name, now) for name in mapped}
 
@@ -70,10 +73,12 @@ class ConfigHistory(BaseModel):
             for name, one in added.items()
             if shown >= one.by and saved > one.old_tabs.get(annotation.completed_by or 0, -EDIT_SECONDS) + EDIT_SECONDS
         }
-        if asked or result_items(annotation.result):
-            return asked
-        # It was submitted under some control, and so under the oldest.
-        return {name for name, one in added.items() if not one.after and one.by == min(a.by for a in added.values())}
+        from_the_start = {name for name, one in added.items() if not one.after}
+        if not (asked or result_items(annotation.result)):
+            # It was submitted under some control, and so under the oldest.
+            asked = {name for name in from_the_start if added[name].by == min(one.by for one in added.values())}
+        # Stars beside the classes are often left empty, so that is no sign that they were added later.
+        return asked | (from_the_start & {c.name for c in config.controls if c.kind == "rating" and not c.required})
 
     def reused_since(self, annotation: Annotation) -> set[str]:
         return {name for name, since in self.reused.items() if since > last_shown_at(annotation)}

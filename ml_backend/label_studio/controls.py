@@ -1,5 +1,6 @@
-"""One Choices or Taxonomy tag, and its part of a result."""
+"""One Choices, Taxonomy or Rating tag, and its part of a result."""
 
+import re
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,7 @@ class Control:
     stored: Mapping[str, Stored]
     renames: Mapping[str, str]
     """The manager's word on what classes that have left the config are called now."""
+    required: bool = False
 
     @cached_property
     def _names(self) -> dict[Stored, str]:
@@ -41,22 +43,26 @@ class Control:
         return counted_right and all(name in self.stored for name in label)
 
     def result(self, label: Label) -> Json:
-        if self.kind == "taxonomy":
-            values: list[object] = [list(self.stored.get(name) or name.split(PATH_SEPARATOR)) for name in label]
-        else:
-            values = [self.stored.get(name, [name])[0] for name in label]
         return {
             "id": RESULT_ID_PREFIX + self.name,
             "from_name": self.name,
             "to_name": self.to_name,
             "type": self.kind,
-            "value": {self.kind: values},
+            "value": {self.kind: self._value(label)},
         }
+
+    def _value(self, label: Label) -> object:
+        if self.kind == "taxonomy":
+            return [list(self.stored.get(name) or name.split(PATH_SEPARATOR)) for name in label]
+        values = [self.stored.get(name, [name])[0] for name in label]
+        # A label from when the control was of another kind stays as it was given.
+        is_rating = self.kind == "rating" and len(values) == 1 and re.fullmatch("[0-9]{1,9}", values[0])
+        return int(values[0]) if is_rating else values
 
     def read(self, result: object) -> Label | None:
         """The classes in a result, whether or not the config has them; None if it says nothing of this control."""
         ours = [item.get("value") for item in result_items(result) if item.get("from_name") == self.name]
-        chosen = (value.get("choices") or value.get("taxonomy") or [] for value in ours if isinstance(value, dict))
+        chosen = (_chosen(value) for value in ours if isinstance(value, dict))
         values = [value for some in chosen for value in (some if isinstance(some, list) else [some])]
         paths = [tuple(map(str, value)) if isinstance(value, list) else (str(value),) for value in values]
         label = self.ordered(self._names.get(path, PATH_SEPARATOR.join(path)) for path in paths)
@@ -81,6 +87,12 @@ class Control:
             old = max(renamed_paths, key=len)
             name, reused = self.renames[old] + name.removeprefix(old), False
         return name if name in self.stored else given
+
+
+def _chosen(value: Json) -> object:
+    """A rating of 0 is one that was cleared."""
+    rating = value.get("rating")
+    return value.get("choices") or value.get("taxonomy") or (rating and str(rating).removesuffix(".0")) or []
 
 
 def is_under(name: str, path: str) -> bool:

@@ -22,8 +22,9 @@ MARKDOWN_TAG = re.compile(r"<markdown\b[^>]*>", re.IGNORECASE)
 EMBEDDED = re.compile(r"&lt;div&gt;&lt;object class=&quot;aicl-evidence&quot;.*?&lt;/div&gt;")
 
 
-def with_panel(config: str, url: str, fields: Sequence[str]) -> str:
-    panel = escape(PANEL.format(url=url, fields=FIELD_SEPARATOR.join(f"${field}" for field in fields)))
+def with_panel(config: str, url: str, values: Sequence[str]) -> str:
+    """`values` are as a tag's, such as `$image`."""
+    panel = escape(PANEL.format(url=url, fields=FIELD_SEPARATOR.join(values)))
     return MARKDOWN_TAG.sub(lambda tag: tag[0].replace(PLACEHOLDER, panel), without_panel(config))
 
 

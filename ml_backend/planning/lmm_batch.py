@@ -6,11 +6,13 @@ from aicl.lmm.caps import Caps
 from aicl.lmm.prompts import Brief
 from ml_backend.fingerprint import fingerprint
 
+PromptImage = int | tuple[int, int]
+"""A task's id for its one image, or that and a position among its images."""
+
 
 class Request(BaseModel):
     item: str
-    prompt: list[int | str]
-    """A number stands for that task's image."""
+    prompt: list[PromptImage | str]
     shown: dict[str, str]
     """A fingerprint of the labels of each example in the prompt, by item."""
 

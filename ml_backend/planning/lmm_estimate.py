@@ -3,9 +3,9 @@
 import math
 
 from aicl.lmm.models import ModelName
-from aicl.lmm.prompts import Case
 from aicl.strategies import Prompting
-from ml_backend.planning.lmm_planner import MOST_CHECKS, LmmPlanner
+from ml_backend.planning.lmm_batch import PromptImage
+from ml_backend.planning.lmm_planner import MOST_CHECKS, LmmPlanner, case_of
 from ml_backend.planning.state import State
 from ml_backend.reports.status import Estimate
 
@@ -33,10 +33,11 @@ def estimate(state: State, planner: LmmPlanner, model: ModelName, share: float) 
     )
 
 
-def prompt_with_stand_ins(state: State, planner: LmmPlanner, row: int) -> list[int | str]:
+def prompt_with_stand_ins(state: State, planner: LmmPlanner, row: int) -> list[PromptImage | str]:
     """The prompt for a row as it will be once there are examples. Their images have the task id 0."""
     settings, query = state.setup.settings, state.open_tasks[row][0]
-    stand_in = Case(0, labels={question.name: question.classes[:1] for question in state.questions})
+    labels = {question.name: question.classes[:1] for question in state.questions}
+    stand_in = case_of(state, query._replace(id=0, text=""), labels)
     count = 0 if settings.prompting == Prompting.ZERO_SHOT else settings.neighbours
     count = min(count, max(state.budget, len(state.examples)))
-    return planner.batch.brief.prompt([stand_in] * count, Case(query.id, query.text))
+    return planner.batch.brief.prompt([stand_in] * count, case_of(state, query))

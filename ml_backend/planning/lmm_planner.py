@@ -6,19 +6,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from aicl.kinship import with_their_groups
 from aicl.lmm.caps import Caps
 from aicl.lmm.fusion import Fusion
 from aicl.lmm.models import ModelName
-from aicl.lmm.prompts import Brief, Case
+from aicl.lmm.prompts import Album, Brief, Case
 from aicl.lmm.replies import Answer, Failure
 from aicl.lmm.retrieval import Retriever
+from aicl.questions import Labels
 from aicl.voting.predictions import Predictions
 from ml_backend.fingerprint import fingerprint
 from ml_backend.label_studio.annotations import Source
-from ml_backend.planning.lmm_batch import Request, RequestBatch
+from ml_backend.planning.lmm_batch import PromptImage, Request, RequestBatch
 from ml_backend.planning.state import State
 from ml_backend.reports.status import LmmStatus
-from ml_backend.store.rows import AnswerRow
+from ml_backend.store.rows import AnswerRow, TaskRow
 
 # Examples that the LMM is tested on, if the project has that many.
 FEWEST_CHECKS = 20
@@ -43,8 +45,16 @@ class LmmFacts:
 
 
 def brief_for(state: State) -> Brief:
-    settings = state.setup.settings
-    return Brief(state.questions, settings.instructions or state.setup.project.mirror.instructions, settings.prompting)
+    setup, settings = state.setup, state.setup.settings
+    slots = tuple(slot.name for slot in setup.config.slots) if state.has_several_images else ()
+    return Brief(state.questions, settings.instructions or setup.project.mirror.instructions, settings.prompting, slots)
+
+
+def case_of(state: State, task: TaskRow, labels: Labels | None = None) -> Case[PromptImage]:
+    if not state.has_several_images:
+        return Case(task.id, task.text, labels)
+    album = Album[PromptImage]([(slot, (task.id, position)) for position, slot in enumerate(task.slots)])
+    return Case(album, task.text, labels)
 
 
 def prompt_name(state: State, model: ModelName) -> str:
@@ -73,7 +83,8 @@ class LmmPlanner:
 
         # A label given with our pre-annotation in view may echo the LMM, so it is a check only if there are few others.
         blind = sum(task.source == Source.EXPERT for task in state.examples.values())
-        fair = [row for row in state.examples if row not in state.snapshot.trained_on and row not in self._withheld]
+        unfit = with_their_groups(state.groups, state.snapshot.trained_on) | self._withheld
+        fair = [row for row in state.examples if row not in unfit]
         self.checks = fair[: min(max(blind, FEWEST_CHECKS), MOST_CHECKS)]
         self._labels = {self._items[row]: fingerprint(task.labels) for row, task in state.examples.items()}
         self.answers: dict[int, Answer] = {}
@@ -117,11 +128,11 @@ class LmmPlanner:
     def request(self, row: int) -> Request:
         state = self._state
         shown = self._retriever.examples_for(row, self.batch.brief.prompting)
-        examples = [Case(task.id, task.text, task.labels) for task in map(state.examples.__getitem__, shown)]
+        examples = [case_of(state, task, task.labels) for task in map(state.examples.__getitem__, shown)]
         task = state.examples.get(row) or state.open_tasks[row][0]
         return Request(
             item=self._items[row],
-            prompt=self.batch.brief.prompt(examples, Case(task.id, task.text)),
+            prompt=self.batch.brief.prompt(examples, case_of(state, task)),
             shown={self._items[other]: self._labels[self._items[other]] for other in shown},
         )
 
@@ -170,4 +181,4 @@ class LmmPlanner:
         return Retriever(self._state.vote, settings.neighbours, settings.distance, self._withheld)
 
     def _is_blind(self, row: int, shown: dict[str, str]) -> bool:
-        return not any(self._items[copy] in shown for copy in self._retriever.near_copies(row))
+        return not any(self._items[copy] in shown for copy in self._retriever.kin_of(row))

@@ -1,8 +1,9 @@
 from dataclasses import dataclass
+from functools import cached_property
 
 from aicl.encoders.presets import EncoderSpec
 from ml_backend.config.project_settings import ProjectSettings
-from ml_backend.label_studio.config import LabellingConfig
+from ml_backend.label_studio.config import LabellingConfig, TaskChoices
 from ml_backend.label_studio.names import MODEL_VERSION
 from ml_backend.store.rows import Scope
 from ml_backend.store.schema import EncoderVersion, Project
@@ -14,12 +15,21 @@ class Setup:
 
     project: Project
     settings: ProjectSettings
-    config: LabellingConfig
+    written_config: LabellingConfig
+    """Without the choices that it reads from the tasks."""
     encoder_name: str
     encoder: EncoderSpec
     version: EncoderVersion | None
     lenders: list[int]
     """Those named in `borrow_from` that are connected, in the same Label Studio."""
+
+    @cached_property
+    def config(self) -> LabellingConfig:
+        if not self.written_config.choice_fields:
+            return self.written_config
+        mirror = self.project.mirror
+        choices = {name: TaskChoices(**found) for name, found in (mirror.task_choices or {}).items()}
+        return LabellingConfig.parse(mirror.config, self.settings, choices)
 
     @property
     def scope(self) -> Scope:

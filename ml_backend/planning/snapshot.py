@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from aicl.kinship import Groups
 from aicl.pool import Pool
 from aicl.questions import Floats, Labels, Question
+from aicl.slots import SlotViews
 from aicl.vote import Vote
 from aicl.voting.zero_shot import class_captions, zero_shot
 
@@ -20,7 +22,11 @@ class Snapshot:
     pool: Pool
     trained_on: frozenset[int]
     captionable: Floats | None
-    """The image vectors that can be compared with text, if the encoder has any."""
+    """The image vectors that can be compared with text, if the encoder has any. Several are averaged."""
+    slot_views: SlotViews | None = None
+    """None if every task has one image."""
+    captionable_by_slot: Floats | None = None
+    """(rows, slots, width)."""
     _last_vote: list[Vote] = field(default_factory=list)
 
     def vote(
@@ -29,16 +35,21 @@ class Snapshot:
         examples: Mapping[int, Labels],
         guessed: tuple[Question, ...],
         captions: Mapping[str, Floats],
+        groups: Groups,
     ) -> Vote:
         """The `guessed` questions start from their class names. The last vote is reused if it still holds."""
         last = self._last_vote[0] if self._last_vote else None
-        if last and (last.questions, last.examples, tuple(last.zero_shot)) == (questions, examples, guessed):
+        wanted = questions, examples, guessed, groups
+        if last and (last.questions, last.examples, tuple(last.zero_shot), last.groups) == wanted:
             return last
         known = last.zero_shot if last else {}
         guesses = {q: known[q] if q in known else self._guess(q, captions) for q in guessed}
-        self._last_vote[:] = [vote := Vote(self.pool, questions, examples, self.trained_on, guesses)]
+        self._last_vote[:] = [vote := Vote(self.pool, questions, examples, self.trained_on, guesses, groups)]
         return vote
 
     def _guess(self, question: Question, captions: Mapping[str, Floats]) -> Floats:
-        assert self.captionable is not None
-        return zero_shot(question, self.captionable, np.stack([captions[text] for text in class_captions(question)]))
+        images = self.captionable
+        if question.slots and self.captionable_by_slot is not None:
+            images = self.captionable_by_slot[:, question.slots].mean(axis=1)
+        assert images is not None
+        return zero_shot(question, images, np.stack([captions[text] for text in class_captions(question)]))

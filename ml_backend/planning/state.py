@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from aicl.kinship import Groups, merged_groups
 from aicl.questions import Floats, Ints, Label, Question
 from aicl.vote import Vote
 from ml_backend.label_studio.annotations import Source
@@ -73,6 +74,9 @@ class State:
             key=lambda task: (task.source != Source.EXPERT, task.first_annotation),
         )
         borrowed = (task for task in self.in_scope if task.project_id != project_id and task.is_example)
+        # A label that was given for other images than our config shows says nothing here.
+        last_slot = len(self.setup.config.slots) - 1
+        borrowed = (task for task in borrowed if max(task.slots, default=last_slot) == last_slot)
         translated = (task._replace(labels=dict(self._translated(task.labels))) for task in borrowed)
         return [task for task in (*own, *translated) if task.labels]
 
@@ -84,6 +88,19 @@ class State:
             if task.id in self.row_of:
                 examples.setdefault(self.row_of[task.id], task)
         return examples
+
+    @cached_property
+    def groups(self) -> Groups:
+        """Of the rows that are examples or have been trained on. Groups that share an image count as one."""
+        if not (self.setup.settings.group_field and self.snapshot):
+            return {}
+        wanted = self.examples.keys() | self.snapshot.trained_on
+        rows = ((self.row_of.get(task.id, -1), task.group_name) for task in self.in_scope if task.group_name)
+        return merged_groups((row, name) for row, name in rows if row in wanted)
+
+    @property
+    def has_several_images(self) -> bool:
+        return self.snapshot is not None and self.snapshot.slot_views is not None
 
     @cached_property
     def open_tasks(self) -> dict[int, list[TaskRow]]:
@@ -175,7 +192,7 @@ class State:
         guessing = self.setup.settings.preannotate_now or self.budget == 0
         answered = tuple(q for q in self.questions if guessing or any(q.name in labels for labels in examples.values()))
         guessed = answered if self.captions and self.snapshot.captionable is not None else ()
-        return self.snapshot.vote(self.questions, examples, guessed, self.captions)
+        return self.snapshot.vote(self.questions, examples, guessed, self.captions, self.groups)
 
     def _translated(self, labels: dict[str, Label]) -> Iterator[tuple[str, Label]]:
         """Another project's labels for our questions, matched by the control's name unless each has just one."""

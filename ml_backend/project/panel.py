@@ -10,6 +10,7 @@ from ml_backend.label_studio.config import EVIDENCE_FIELD
 from ml_backend.label_studio.panel_tag import is_quotable, with_panel, without_panel
 from ml_backend.label_studio.replies import RemoteProject
 from ml_backend.planning.setup import Setup
+from ml_backend.project.pools import slots_with_lists
 from ml_backend.project.services import Services
 from ml_backend.store.rows import TaskRow
 from ml_backend.store.schema import Project
@@ -34,11 +35,16 @@ def show_panel(services: Services, setup: Setup, tasks: Sequence[TaskRow], remot
     if obstacle := _obstacle(base, environment.browser_url, tasks):
         hide_panel(services, project.id, remote)
         return f"The evidence panel is off. {obstacle}"
-    fields = [config.image_field]
-    if config.question_field and all(is_quotable(t.text) and len(t.text) < MAX_QUESTION_LENGTH for t in tasks):
-        fields.append(config.question_field)
+    lists = slots_with_lists(setup, tasks)
+    first, *others = (
+        f"{slot.value}[0]" if slot.is_list or several else slot.value
+        for slot, several in zip(config.slots, lists, strict=True)
+    )
+    asks = config.question_field and all(is_quotable(t.text) and len(t.text) < MAX_QUESTION_LENGTH for t in tasks)
+    question = f"${config.question_field}" if asks else ""
+    values = [first, question, *others] if question or others else [first]
     url = f"{base}{PANEL_PATH}{project.id}/{panel_token(environment, project)}/"
-    return _edit_config(services, project.id, remote, lambda xml: with_panel(xml, url, fields))
+    return _edit_config(services, project.id, remote, lambda xml: with_panel(xml, url, values))
 
 
 def hide_panel(services: Services, project_id: int, remote: RemoteProject) -> None:

@@ -1,18 +1,20 @@
 """A project's embeddings, loaded into a pool."""
 
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, groupby, islice, pairwise
 
 import numpy as np
 
-from aicl.pool import TEXT_VIEW, Pool
+from aicl.pool import Pool
 from aicl.questions import Floats, Ints
+from aicl.slots import SlotViews, TaskImages
+from aicl.views import TEXT_VIEW, View
 from ml_backend.fingerprint import fingerprint
 from ml_backend.planning.setup import Setup
 from ml_backend.planning.snapshot import Snapshot
 from ml_backend.reports.status import FIRST_POOL_SIZE
 from ml_backend.store import Store
-from ml_backend.store.rows import TaskRow
+from ml_backend.store.rows import JOINER, TaskRow
 
 # While an import is arriving, the pool is built at FIRST_POOL_SIZE, and again each time it has grown this much.
 GROWTH = 4
@@ -24,6 +26,10 @@ MOST_GONE = 0.1
 LARGE_SIZE = 10_000
 # Those are fitted again when it has grown by this factor.
 REFIT_GROWTH = 1.25
+# Where tasks have several images, the vectors of about this many are in memory at a time.
+IMAGES_PER_READ = 3000
+# One slot, which never holds a list.
+ONE_IMAGE = (False,)
 
 
 def current_snapshot(
@@ -32,6 +38,8 @@ def current_snapshot(
     """`previous` if it will do, or else a new one; None if too little is embedded."""
     encoders = setup.encoder_keys
     items = {item: task for task in tasks if (item := task.item)}
+    if previous and len(previous.slot_views.lists if previous.slot_views else ONE_IMAGE) != len(setup.config.slots):
+        previous = None
     if previous and previous.encoders != encoders:
         if arriving:
             return previous
@@ -62,40 +70,74 @@ def current_snapshot(
 
 
 def _snapshot(store: Store, setup: Setup, items: dict[str, TaskRow], base: Snapshot | None) -> Snapshot:
+    lists = slots_with_lists(setup, items.values())
+    if base and lists != (base.slot_views.lists if base.slot_views else ONE_IMAGE):
+        base = None
     kept = base.rows if base else {}
     added = {item: task for item, task in items.items() if item not in kept}
     rows, tasks = kept | {item: row for row, item in enumerate(added, len(kept))}, list(added.values())
-    language_model, captionable = setup.encoder.language_model, None
+    slot_views = base.slot_views if base else _slot_views(store, setup, tasks, lists)
+    language_model, by_slot = setup.encoder.language_model, None
 
     def read(wanted: Ints) -> dict[str, Floats]:
-        nonlocal captionable
-        views = pool_views(store, setup, [tasks[row] for row in (wanted - len(kept)).tolist()])
+        nonlocal by_slot
+        views = pool_views(store, setup, [tasks[row] for row in (wanted - len(kept)).tolist()], slot_views)
         if language_model:
-            if captionable is None:
-                captionable = np.empty((len(rows), views[language_model].shape[1]), dtype=np.float16)
-                captionable[: len(kept)] = base.captionable if base else 0
-            captionable[wanted] = views[language_model]
+            own = np.stack([view for name, view in views.items() if View.named(name).kind == language_model], axis=1)
+            if by_slot is None:
+                by_slot = np.empty((len(rows), *own.shape[1:]), dtype=np.float16)
+                by_slot[: len(kept)] = base.captionable_by_slot if base else 0
+            by_slot[wanted] = own
         return views
 
     pool = base.pool.extended(read, len(rows)) if base else Pool.streamed(read, len(rows))
+    by_slot = base.captionable_by_slot if base and by_slot is None else by_slot
+    captionable = None if by_slot is None else by_slot.mean(axis=1) if len(lists) > 1 else by_slot[:, 0]
     trained = set(setup.version.trained_on) if setup.version else set()
     trained_rows = frozenset(rows[item] for item, task in items.items() if task.content in trained)
-    return Snapshot(setup.encoder_keys, setup.model_version, rows, pool, trained_rows, captionable)
+    return Snapshot(setup.encoder_keys, setup.model_version, rows, pool, trained_rows, captionable, slot_views, by_slot)
 
 
-def pool_views(store: Store, setup: Setup, tasks: Sequence[TaskRow]) -> dict[str, Floats]:
-    """A row for each task. Several images of a task are classified by the mean of their vectors."""
-    digests = [digest for task in tasks for digest in task.digests]
-    views = {name: view for key in setup.encoder_keys for name, view in store.embeddings.views(key, digests).items()}
-    if len(digests) > len(tasks):
-        counts = np.array([len(task.digests) for task in tasks])
-        starts = np.cumsum(counts) - counts
-        views = {
-            name: np.add.reduceat(view, starts, dtype=np.float32) / counts[:, None] for name, view in views.items()
-        }
+def slots_with_lists(setup: Setup, tasks: Iterable[TaskRow]) -> tuple[bool, ...]:
+    """For each slot, whether a task has several images in it."""
+    several = (task.slots for task in tasks if JOINER in (task.content or ""))
+    repeated = {slot for slots in several for slot, following in pairwise(slots) if slot == following}
+    return tuple(slot in repeated for slot in range(len(setup.config.slots)))
+
+
+def _slot_views(store: Store, setup: Setup, tasks: Sequence[TaskRow], lists: tuple[bool, ...]) -> SlotViews | None:
+    if lists == ONE_IMAGE:
+        return None
+    shuffled = [tasks[row] for row in np.random.default_rng(0).permutation(len(tasks))]
+    return SlotViews(lists, task_images(store, setup, next(_batches(shuffled))))
+
+
+def pool_views(store: Store, setup: Setup, tasks: Sequence[TaskRow], slot_views: SlotViews | None) -> dict[str, Floats]:
+    """A row for each task."""
+    if slot_views:
+        parts = [slot_views(task_images(store, setup, batch)) for batch in _batches(tasks)]
+        views = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    else:
+        views = _image_views(store, setup, [task.digests[0] for task in tasks])
     if setup.config.question_field:
         views[TEXT_VIEW] = text_vectors(store, setup, [task.text for task in tasks])
     return views
+
+
+def task_images(store: Store, setup: Setup, tasks: Sequence[TaskRow]) -> TaskImages:
+    digests = [digest for task in tasks for digest in task.digests]
+    return TaskImages(_image_views(store, setup, digests), [task.slots for task in tasks])
+
+
+def _image_views(store: Store, setup: Setup, digests: Sequence[str]) -> dict[str, Floats]:
+    return {name: view for key in setup.encoder_keys for name, view in store.embeddings.views(key, digests).items()}
+
+
+def _batches(tasks: Sequence[TaskRow]) -> Iterator[list[TaskRow]]:
+    """Each has about `IMAGES_PER_READ` images."""
+    earlier = accumulate((len(task.digests) for task in tasks), initial=0)
+    for _, batch in groupby(zip(tasks, earlier, strict=False), lambda pair: pair[1] // IMAGES_PER_READ):
+        yield [task for task, _ in batch]
 
 
 def text_vectors(store: Store, setup: Setup, texts: Sequence[str]) -> Floats:

@@ -18,7 +18,8 @@ from ml_backend.store.rows import TaskRow
 
 # An import often comes in parts, so it counts as arriving for this many seconds after the last.
 ARRIVAL_SECONDS = 2
-# Tasks whose pools stay in memory, over all projects. Each takes about 3 kB with the default encoder.
+# Tasks whose pools stay in memory, over all projects. Each takes about 3 kB with the default encoder,
+# for each of its Image tags.
 REMEMBERED_TASKS = 300_000
 # A small project counts as this many, for its pool's axes and its vote.
 LEAST_SIZE = 3000
@@ -88,4 +89,4 @@ def _has_the_same_images(previous: State, setup: Setup, tasks: list[TaskRow]) ->
 
 
 def _size(state: State) -> int:
-    return min(max(len(state.in_scope), LEAST_SIZE), REMEMBERED_TASKS)
+    return min(max(len(state.in_scope), LEAST_SIZE) * len(state.setup.config.slots), REMEMBERED_TASKS)

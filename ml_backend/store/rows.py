@@ -9,6 +9,8 @@ from ml_backend.fingerprint import fingerprint
 NO_LABELS: dict[str, Label] = {}
 # Between the digests, or the address keys, of a task's images.
 JOINER = "+"
+# Between an image's digest and its slot, unless that is the first.
+SLOT_MARK = "@"
 
 
 class Scope(NamedTuple):
@@ -65,8 +67,9 @@ class TaskRow(NamedTuple):
     predicted_basis: str | None = None
     predicted_by: str | None = None
     uncapped_score: float | None = None
+    group_name: str = ""
     content: str | None = None
-    """Its images' digests in order; None until all have been fetched."""
+    """Its images' digests and slots in order; None until all have been fetched."""
     showable: bool = True
     error: str | None = None
     refetch: bool = False
@@ -75,7 +78,12 @@ class TaskRow(NamedTuple):
 
     @property
     def digests(self) -> list[str]:
-        return self.content.split(JOINER) if self.content else []
+        return [image.partition(SLOT_MARK)[0] for image in self.content.split(JOINER)] if self.content else []
+
+    @property
+    def slots(self) -> list[int]:
+        """Of each of the `digests`."""
+        return [int(image.partition(SLOT_MARK)[2] or 0) for image in self.content.split(JOINER)] if self.content else []
 
     def with_images_of(self, later: "TaskRow") -> "TaskRow":
         """Joins two readings of one task, each with some of its images."""

@@ -86,6 +86,8 @@ class MirrorState(Base):
     project_id: Mapped[int] = _project_key(primary_key=True)
     config: Mapped[str | None]
     config_history: Mapped[Json | None]
+    task_choices: Mapped[Json | None]
+    """A `TaskChoices` for each control that reads its choices from the task."""
     instructions: Mapped[str] = mapped_column(default="")
     read_as: Mapped[str | None]
     """A fingerprint of what the mirrored tasks were interpreted with."""
@@ -155,6 +157,8 @@ class Task(Base):
     revision: Mapped[int]
     text: Mapped[str]
     domain: Mapped[str]
+    group_name: Mapped[str] = mapped_column(default="")
+    """The value of the project's `group_field`."""
     wave: Mapped[int]
     """How many examples the project had when the task arrived."""
     has_old_panel: Mapped[bool]
@@ -200,6 +204,8 @@ class Task(Base):
 
     fields: Mapped[Json | None]
     """The short values of its data, as text, for the grid's filter."""
+    choice_keys: Mapped[Json | None]
+    """For each control that reads its choices from the task, a fingerprint of them."""
 
 
 class TaskImage(Base):
@@ -210,6 +216,8 @@ class TaskImage(Base):
 
     task_id: Mapped[int] = mapped_column(ForeignKey("tasks.id", ondelete="CASCADE"), primary_key=True)
     position: Mapped[int] = mapped_column(primary_key=True)
+    slot: Mapped[int] = mapped_column(default=0)
+    """Which of the config's Image tags shows it."""
     digest: Mapped[str | None]
     """The SHA-256 of its file, once that has been fetched."""
     showable: Mapped[bool] = mapped_column(default=True)

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Engine, Executable, bindparam, case, delet
 from sqlalchemy.orm import Session
 
 from ml_backend.store.projects import next_revision
-from ml_backend.store.rows import Scope, TaskRow
+from ml_backend.store.rows import SLOT_MARK, Scope, TaskRow
 from ml_backend.store.schema import Json, Project, Task, TaskImage
 from ml_backend.store.table import Table, chunks
 
@@ -36,6 +36,7 @@ class Address(NamedTuple):
     address: str
     address_key: str
     quotable: bool
+    slot: int = 0
 
 
 class MirroredTask(NamedTuple):
@@ -97,6 +98,14 @@ class Tasks(Table):
         query = select(Task.id, Task.fields).filter_by(project_id=project_id).where(Task.fields.is_not(None))
         with self._transaction() as session:
             return {task_id: fields or {} for task_id, fields in session.execute(query)}
+
+    def first_with_each_choices(self, project_id: int, control: str) -> list[tuple[int, str | None]]:
+        """For up to two different sets of choices that the control reads, the first task and their fingerprint."""
+        keys = select(Task.id, Task.choice_keys[control].as_string().label("key")).filter_by(project_id=project_id)
+        tasks = keys.subquery()
+        query = select(first := func.min(tasks.c.id), tasks.c.key).group_by(tasks.c.key).order_by(first).limit(2)
+        with self._transaction() as session:
+            return [(task_id, key) for task_id, key in session.execute(query)]
 
     def at_address(self, project_id: int, address_key: str) -> list[TaskRow]:
         """Those that have an image there."""
@@ -162,11 +171,13 @@ def read_tasks(session: Session, *conditions: ColumnElement[bool]) -> dict[int, 
     own = (getattr(Task, name) for name in TaskRow._fields[: TaskRow._fields.index("content")])
     image = TaskImage
     of_image = (image.digest, image.showable, image.error, image.refetch, image.address_key, image.quotable)
-    rows = session.execute(select(*own, *of_image, image.position).join(image).where(*conditions)).all()
+    rows = session.execute(select(*own, *of_image, image.slot, image.position).join(image).where(*conditions)).all()
     tasks: dict[int, TaskRow] = {}
     # Sorted here: asked to order by id, SQLite would walk the whole table instead of the index of revisions.
     for row in sorted(rows, key=itemgetter(0, -1)):
-        task = TaskRow._make(row[:-1])
+        task = TaskRow._make(row[:-2])
+        if row[-2] and task.content:
+            task = task._replace(content=f"{task.content}{SLOT_MARK}{row[-2]}")
         tasks[task.id] = tasks[task.id].with_images_of(task) if task.id in tasks else task
     return tasks
 
@@ -194,5 +205,5 @@ def _image_upsert(insert: Callable[..., Any]) -> Executable:
     refreshed = {name: new.excluded[name] for name in Address._fields}
     refreshed |= {name: case((same, getattr(TaskImage, name)), else_=value) for name, value in UNFETCHED.items()}
     # Writing an image that is as it was would copy a whole inline file.
-    changed = ~same | (TaskImage.address_key != new.excluded.address_key)
+    changed = ~same | (TaskImage.address_key != new.excluded.address_key) | (TaskImage.slot != new.excluded.slot)
     return new.on_conflict_do_update(index_elements=["task_id", "position"], set_=refreshed, where=changed)

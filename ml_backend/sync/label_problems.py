@@ -20,7 +20,7 @@ def unknown_classes(config: LabellingConfig, tasks: list[TaskRow]) -> list[Unkno
         if task.closed
         for control in config.controls
         for name in (task.labels or task.accepted).get(control.name, ())
-        if name not in control.stored
+        if control.stored and name not in control.stored
     )
     return [UnknownClass(control=control, name=name, tasks=count) for (control, name), count in counts.most_common()]
 

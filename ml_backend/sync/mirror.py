@@ -8,11 +8,13 @@ from ml_backend.config.lanes import Lane
 from ml_backend.fingerprint import fingerprint
 from ml_backend.label_studio.addresses import address_key
 from ml_backend.label_studio.annotations import AnnotationReader, Source, is_correction
-from ml_backend.label_studio.config import EVIDENCE_FIELD, field_value
+from ml_backend.label_studio.config import EVIDENCE_FIELD, LabellingConfig, TaskChoices
 from ml_backend.label_studio.config_history import EDIT_SECONDS, ConfigHistory, last_shown_at
+from ml_backend.label_studio.control_tags import options_key
 from ml_backend.label_studio.names import MODEL_VERSION, OUR_VERSIONS
 from ml_backend.label_studio.panel_tag import is_quotable
 from ml_backend.label_studio.replies import Json, Prediction, RemoteProject, RemoteTask
+from ml_backend.label_studio.task_data import field_value
 from ml_backend.planning.queue import Stamp
 from ml_backend.planning.setup import Setup
 from ml_backend.project.services import Services
@@ -35,7 +37,10 @@ class Mirror:
         self._label_studio, self._store = services.label_studio, services.store
         self._project, self._config = setup.project, setup.config
         self._domain_fields = [setup.settings.domain_field] if setup.settings.domain_field else DOMAIN_FIELDS
-        self._renames = setup.settings.renames
+        self._settings = setup.settings
+        self._choices = {
+            name: TaskChoices(**found) for name, found in (self._project.mirror.task_choices or {}).items()
+        }
         self._history = ConfigHistory.model_validate(setup.project.mirror.config_history or {})
         self._reader = AnnotationReader(self._config, self._history)
 
@@ -57,10 +62,14 @@ class Mirror:
                 ours = tasks.counts(project.id)
             if ours.annotations != remote.annotation_count == later.annotation_count:
                 ours = self._read_tasks(None)
+        if self._take_choices_from_tasks():
+            self._history.note(self._config, last.read_until or 0, now)
+            ours = self._read_tasks(None)
         if ours.predictions != remote.total_predictions_number:
             self.read_predictions()
         with self._store.mirrors.edit(project.id) as mirror:
             mirror.config_history = self._history.model_dump(mode="json")
+            mirror.task_choices = {name: found.model_dump() for name, found in self._choices.items()} or None
             # If it was cleared meanwhile, someone has asked for every task to be read again.
             if mirror.read_as == last.read_as:
                 mirror.read_as = self._interpretation()
@@ -106,12 +115,30 @@ class Mirror:
             **{name: getattr(before, name) if unchanged else None for name in Stamp._fields},
         }
 
+    def _take_choices_from_tasks(self) -> bool:
+        """Returns whether that has changed the controls, so that every annotation has to be read again."""
+        found = {name: self._choices_of(name) for name in self._config.choice_fields}
+        before, self._choices = self._config.controls, {name: one for name, one in found.items() if one}
+        if found:
+            self._config = LabellingConfig.parse(self._project.mirror.config, self._settings, self._choices)
+            self._reader = AnnotationReader(self._config, self._history)
+        return self._config.controls != before
+
+    def _choices_of(self, control: str) -> TaskChoices | None:
+        firsts, known = self._store.tasks.first_with_each_choices(self._project.id, control), self._choices.get(control)
+        if len(firsts) != 1:
+            return TaskChoices(differing=[task_id for task_id, _ in firsts]) if firsts else None
+        if known and not known.differing and fingerprint(options_key(known.options)) == firsts[0][1]:
+            return known
+        tasks = next(self._label_studio.task_data(self._project.id), [])
+        return TaskChoices(options=self._config.options_in(tasks[0].data)[control]) if tasks else None
+
     def _their_time(self) -> float:
         return self._store.clock() + self._project.clock_offset
 
     def _interpretation(self) -> str:
-        fields = self._config.question_field, self._domain_fields
-        return fingerprint(self._project.mirror.config, fields, self._renames, self._history.affects_all_tasks)
+        fields = self._config.question_field, self._domain_fields, self._settings.group_field
+        return fingerprint(self._project.mirror.config, fields, self._settings.renames, self._history.affects_all_tasks)
 
     def _read_tasks(self, changed_since: float | None) -> Counts:
         """Returns the mirror's counts afterwards."""
@@ -133,13 +160,17 @@ class Mirror:
 
     def _row(self, task: RemoteTask, before: TaskRow) -> MirroredTask:
         data, question_field = task.data, self._config.question_field
-        images = [Address(one, address_key(one), is_quotable(one)) for one in self._config.image_addresses(data)]
+        images = [Address(one, address_key(one), is_quotable(one), slot) for slot, one in self._config.images(data)]
+        options = self._config.options_in(data)
+        group_field = self._settings.group_field
         domains = (field_value(data, field) for field in self._domain_fields)
         prediction = self.prediction_columns(before, task.predictions)
         row = {
             "id": task.id,
             "text": _as_text(field_value(data, question_field) if question_field else None),
             "domain": _as_text(next((domain for domain in domains if domain is not None), None)).casefold(),
+            "group_name": _as_text(field_value(data, group_field) if group_field else None).casefold(),
+            "choice_keys": {name: fingerprint(options_key(found)) for name, found in options.items()} or None,
             "wave": before.wave,
             "has_old_panel": EVIDENCE_FIELD in data,
             "fields": _short_fields(data, [image.address for image in images]) or None,

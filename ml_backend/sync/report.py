@@ -88,6 +88,8 @@ def _notes(services: Services, state: State) -> Iterator[str]:
     setup, environment = state.setup, services.environment
     if setup.config.unhandled:
         yield f"These controls are left to the annotators: {', '.join(setup.config.unhandled)}."
+    if (field := setup.settings.group_field) and state.tasks and not any(task.group_name for task in state.tasks):
+        yield f"No task has a value in {field}, which is the group field. So no tasks are kept together in estimates."
     if hidden := sum(not task.showable for task in state.tasks):
         outcome = (
             "They are pre-annotated, but never picked." if state.unviewable else "Experts need a viewer that does."

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import islice
-from typing import IO
+from typing import IO, NamedTuple
 from zipfile import ZipFile
 
 from aicl.errors import AiclError, UnreadableImage
@@ -21,28 +21,42 @@ from ml_backend.transfer.export_rows import ExportRow
 MAX_NAME_LENGTH = 60
 
 
+class _Image(NamedTuple):
+    row: ExportRow
+    slot: int
+    address: str
+    mark: str
+    """Tells its file from those of the task's other images."""
+
+
 def write_class_folders(
     downloader: Downloader, rows: Iterable[ExportRow], config: LabellingConfig, file: IO[bytes]
 ) -> None:
     """An image with several classes is in each one's folder. With several controls, each has a folder of those."""
 
-    def fetch(row: ExportRow) -> tuple[bytes, str]:
+    def fetch(image: _Image) -> tuple[bytes, str]:
+        task_id = image.row.task_id
         try:
-            content = downloader.fetch(row.task_id, row.image)
-            stem = _safe(file_name(row.image).rpartition(".")[0])
-            return content, f"{row.task_id}{'-' * bool(stem)}{stem}{suffix_of(content)}"
+            content = downloader.fetch(task_id, image.address)
+            stem = _safe(file_name(image.address).rpartition(".")[0])
+            return content, f"{task_id}{image.mark}{'-' * bool(stem)}{stem}{suffix_of(content)}"
         except UnreadableImage as error:
-            raise AiclError(f"Nothing was exported, because of the image of task {row.task_id}: {error}.") from None
+            raise AiclError(f"Nothing was exported, because of the image of task {task_id}: {error}.") from None
 
-    labelled, folders = (row for row in rows if row.labels), cache(_folder)
+    images, folders = (image for row in rows if row.labels for image in _images(row, config)), cache(_folder)
     with ZipFile(file, "w") as archive, ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as downloads:
-        while batch := list(islice(labelled, 4 * DOWNLOADS_AT_ONCE)):
-            for row, (content, name) in zip(batch, downloads.map(fetch, batch), strict=True):
-                for question in (question for question in config.questions if question.name in row.labels):
+        while batch := list(islice(images, 4 * DOWNLOADS_AT_ONCE)):
+            for (row, slot, *_), (content, name) in zip(batch, downloads.map(fetch, batch), strict=True):
+                for question in (q for q in config.questions if q.name in row.labels and q.is_about(slot)):
                     above = f"{_folder(question.name, ())}/" if len(config.questions) > 1 else ""
                     chosen = [folders(one, question.classes) for one in row.labels[question.name]]
                     for folder in chosen or [NONE_OF_THESE]:
                         archive.writestr(f"{_doubt(row)}{above}{folder}/{name}", content)
+
+
+def _images(row: ExportRow, config: LabellingConfig) -> list[_Image]:
+    found = config.images(row.data)
+    return [_Image(row, *image, f"-{number}" * (len(found) > 1)) for number, image in enumerate(found, 1)]
 
 
 def _doubt(row: ExportRow) -> str:

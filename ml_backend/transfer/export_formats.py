@@ -99,7 +99,9 @@ def _record(row: ExportRow, config: LabellingConfig) -> Json:
         # In a CSV file, an empty cell alone would not tell "none of these" from no answer.
         record["unanswered"] = joined_classes(c.name for c in config.controls if c.name not in row.labels)
     record |= row.probabilities
-    data = {name: value for name, value in row.data.items() if name != config.image_field}
+    # The image column stands for the field only where that holds the task's one address and nothing else.
+    repeated = config.image_field if len(config.slots) == 1 else None
+    data = {name: value for name, value in row.data.items() if name != repeated or value not in (row.image, None)}
     return record | {
         f"data:{name}" if name in record or name.startswith("data:") else name: data[name] for name in data
     }

@@ -11,11 +11,12 @@ from pydantic import BaseModel
 from aicl.questions import spelled
 from ml_backend.config.environment import signature
 from ml_backend.label_studio.addresses import address_key
+from ml_backend.label_studio.config import MAX_SLOTS
 from ml_backend.planning.setup import Setup
 from ml_backend.project.panel import PANEL_PATH, panel_token
 from ml_backend.project.services import Services
-from ml_backend.store.rows import TaskRow
-from ml_backend.web.pictures import thumbnail_of
+from ml_backend.store.rows import JOINER, TaskRow
+from ml_backend.web.pictures import Position, thumbnail_of
 from ml_backend.web.protocol import Id
 
 FILES = Path(__file__).with_name("panel")
@@ -23,13 +24,17 @@ FILE_HEADERS = {"Content-Security-Policy": "default-src 'self'; base-uri 'none'"
 # The editor asks for the panel within this many seconds of getting the task. If the prediction has changed within
 # that time, the editor may hold either version.
 LOADING_SECONDS = 3
+# Images that are shown of an example.
+MOST_THUMBNAILS = 4
+# What the editor writes for a field that a task lacks.
+NO_ADDRESS = ("", "undefined", "null")
 
 
 class Example(BaseModel):
     task: int
     label: str
     question: str
-    thumbnail: str
+    thumbnails: list[str]
 
 
 class Panel(BaseModel):
@@ -61,19 +66,25 @@ def panel_routes(services: Services) -> APIRouter:
 
     @routes.post("/content")
     def content(
-        project_id: int, address: Annotated[str, Body()], question: Annotated[str | None, Body()] = None
+        project_id: int,
+        address: Annotated[str, Body()],
+        question: Annotated[str | None, Body()] = None,
+        others: Annotated[tuple[str, ...], Body(max_length=MAX_SLOTS)] = (),
     ) -> Panel | None:
-        tasks = services.store.tasks.at_address(project_id, address_key(address))
+        """`address` and `others` are those of the first image in each slot."""
+        keys = {slot: address_key(one) for slot, one in enumerate([address, *others]) if one.strip() not in NO_ADDRESS}
+        tasks = services.store.tasks.at_address(project_id, next(iter(keys.values()), ""))
+        tasks = [task for task in tasks if task.content is None or _first_keys(task) == keys]
         if question is not None:
             tasks = [task for task in tasks if task.text == " ".join(question.split())]
         return _panel(services, services.setup(project_id), tasks)
 
     @routes.get("/thumbnails/{task_id}/{key}")
-    def thumbnail(task_id: Id, key: str, request: Request) -> Response:
+    def thumbnail(task_id: Id, key: str, request: Request, position: Position = 0) -> Response:
         task = services.store.tasks.among([task_id]).get(task_id)
         if task is None or not _same(key, _thumbnail_key(services, task)):
             raise HTTPException(404)
-        return thumbnail_of(services, task.project_id, task_id, request)
+        return thumbnail_of(services, task.project_id, task_id, request, position)
 
     return routes
 
@@ -103,7 +114,10 @@ def _panel(services: Services, setup: Setup, candidates: list[TaskRow]) -> Panel
                 task=one.id,
                 label=spelled(one.labels),
                 question=one.text,
-                thumbnail=f"thumbnails/{one.id}/{_thumbnail_key(services, one)}",
+                thumbnails=[
+                    f"thumbnails/{one.id}/{_thumbnail_key(services, one)}?position={position}"
+                    for position in range(len(one.address_key.split(JOINER)))[:MOST_THUMBNAILS]
+                ],
             )
             for one in examples
         ],
@@ -111,6 +125,11 @@ def _panel(services: Services, setup: Setup, candidates: list[TaskRow]) -> Panel
         lmm_reason=evidence.lmm_reason,
         finished=bool((setup.project.report.status or {}).get("done")),
     )
+
+
+def _first_keys(task: TaskRow) -> dict[int, str]:
+    """By slot, the address key of its first image."""
+    return dict(reversed(list(zip(task.slots, task.address_key.split(JOINER), strict=True))))
 
 
 def _thumbnail_key(services: Services, task: TaskRow) -> str:

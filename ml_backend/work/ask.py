@@ -10,6 +10,7 @@ from aicl.lmm.client import Lmm, LmmBusy, LmmHalted, Reply
 from aicl.lmm.prompts import IMAGE_SIDE
 from aicl.lmm.replies import Answer, Failure
 from ml_backend.label_studio.client import LabelStudioError
+from ml_backend.planning.lmm_batch import PromptImage
 from ml_backend.project.services import Services
 from ml_backend.store.counters import Total
 from ml_backend.store.schema import LmmAnswer, Message
@@ -73,14 +74,15 @@ class Ask:
     def _note(self, message: Message, outcome: AskOutcome) -> None:
         self._store.messages.note(message.id, outcome.model_dump())
 
-    def _picture_of(self, task_id: int) -> bytes:
-        if not (images := self._store.images.of_tasks([task_id]).get(task_id)):
-            raise UnreadableImage(f"task {task_id} has been deleted")
-        return self._picture(task_id, images[0].address_key, images[0].digest)
+    def _picture_of(self, image: PromptImage) -> bytes:
+        task_id, position = (image, 0) if isinstance(image, int) else image
+        if not (found := self._store.images.among([(task_id, position)])):
+            raise UnreadableImage(f"task {task_id} has been deleted, or has lost an image")
+        return self._picture(task_id, position, found[0].address_key, found[0].digest)
 
-    def _load_picture(self, task_id: int, *_version: str | None) -> bytes:
+    def _load_picture(self, task_id: int, position: int, *_version: str | None) -> bytes:
         """The further arguments keep the picture of an image that has since been replaced from being used again."""
-        address = self._store.images.of_tasks([task_id])[task_id][0].address
+        address = self._store.images.of_tasks([task_id])[task_id][position].address
         try:
             return self._services.decoder.run(
                 anonymous_jpeg, self._services.downloader.fetch(task_id, address), IMAGE_SIDE

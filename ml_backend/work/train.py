@@ -2,8 +2,10 @@
 
 import time
 import uuid
-from collections.abc import Sequence
+from bisect import bisect
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
 
 import numpy as np
 from torch import Tensor
@@ -16,22 +18,25 @@ from aicl.encoders.backbone import square_pixels
 from aicl.encoders.devices import choose_device
 from aicl.errors import AiclError, UnreadableImage
 from aicl.io.images import decode
+from aicl.kinship import with_their_groups
 from aicl.pool import RETRAINED_VIEW, TEXT_VIEW, Pool
+from aicl.questions import Floats
+from aicl.slots import TaskImages
 from aicl.strategies import Depth
 from ml_backend.config.lanes import Lane
 from ml_backend.fingerprint import fingerprint
 from ml_backend.label_studio.downloads import DOWNLOADS_AT_ONCE
 from ml_backend.planning.state import State
-from ml_backend.project.pools import pool_views
+from ml_backend.project.pools import pool_views, task_images
 from ml_backend.project.services import Services
 from ml_backend.project.states import load_state
 from ml_backend.project.training import CANCELLED
 from ml_backend.reports.status import Training, Version
 from ml_backend.store.rows import TaskRow
-from ml_backend.store.schema import EncoderVersion, Message
+from ml_backend.store.schema import EncoderVersion, Message, TaskImage
 from ml_backend.work.messages import TrainMessage
 
-# Examples that one run uses. Their pixels are held in memory.
+# Labelled images that one run uses. Their pixels are held in memory.
 MAX_EXAMPLES = 5000
 # Unlabelled images that the old and the new encoder are compared with.
 MAX_UNLABELLED = 400
@@ -51,7 +56,10 @@ class Train:
             tunable = state.setup.encoder.can_be_fine_tuned
             depth = default_depth(choose_device(services.environment.device)) if tunable else Depth.HEAD
         labelled = sorted((task.content, task.text, task.domain, str(task.labels)) for task in state.examples.values())
-        basis = fingerprint(state.setup.encoder.key, depth, [q.classes for q in state.questions], labelled)
+        groups = (task.group_name for task in state.examples.values() if task.group_name)
+        basis = fingerprint(
+            state.setup.encoder.key, depth, [q.classes for q in state.questions], labelled, *sorted(groups)
+        )
         run = TrainingRun(services, state, message.id)
         earlier = [v for v in services.store.versions.of_project(message.project_id).values() if v.basis == basis]
         version = earlier[-1] if earlier else run.train(depth, basis)
@@ -66,33 +74,37 @@ class TrainingRun:
     def train(self, depth: Depth, basis: str) -> EncoderVersion:
         state, setup, started = self._state, self._setup, time.monotonic()
         self._progress("preparing", 0, 1)
-        labelled = list(state.examples.values())[:MAX_EXAMPLES]
+        assert state.snapshot is not None
+        rows = list(state.examples)[: _within(MAX_EXAMPLES, state.examples.values())]
+        labelled, slot_views = [state.examples[row] for row in rows], state.snapshot.slot_views
         if len({str(task.labels) for task in labelled}) < 2:
             raise AiclError("Training needs examples of at least two classes. Label some picks first.")
         tasks = [*labelled, *self._some_unlabelled()]
         examples = {row: task.labels for row, task in enumerate(labelled)}
-        views = pool_views(self._store, setup, tasks)
+        groups = {number: state.groups[row] for number, row in enumerate(rows) if row in state.groups}
+        views, images = pool_views(self._store, setup, tasks, slot_views), task_images(self._store, setup, tasks)
         pool = Pool(views)
-        trained, held = split(pool, {row: task.content or "" for row, task in enumerate(labelled)})
+        trained, held = split(pool, {row: task.content or "" for row, task in enumerate(labelled)}, groups)
 
-        texts = views[TEXT_VIEW][trained] if TEXT_VIEW in views else None
-        domains = [tasks[row].domain or f"project {tasks[row].project_id}" for row in trained]
-        frozen = {name: view for name, view in views.items() if name not in (TEXT_VIEW, RETRAINED_VIEW)}
         network, retrained = retrain(
-            Material(setup.encoder, frozen, lambda side: self._pixels(tasks, side)),
-            trained,
-            TrainingSet(state.questions, [examples[row] for row in trained], domains, texts),
+            Material(
+                setup.encoder,
+                {name: view for name, view in images.views.items() if name != RETRAINED_VIEW},
+                lambda side: self._pixels(tasks, side),
+            ),
+            *self._training_set(tasks, trained, views.get(TEXT_VIEW)),
             RECIPES[depth],
             self._services.environment.device,
             lambda done, total: self._progress("training", done, total),
         )
 
         self._progress("judging", 0, 1)
-        known_to_old = set(setup.version.trained_on) if setup.version else set()
-        old_trained = [row for row in examples if tasks[row].content in known_to_old]
-        fair = [row for row in held if tasks[row].content not in known_to_old]
-        before = judge(pool, state.questions, examples, old_trained, fair)
-        after = judge(Pool(views | retrained), state.questions, examples, trained, fair)
+        known_to_old = with_their_groups(state.groups, state.snapshot.trained_on)
+        old_trained = [number for number, row in enumerate(rows) if row in known_to_old]
+        fair = [number for number in held if rows[number] not in known_to_old]
+        before = judge(pool, state.questions, examples, old_trained, fair, groups)
+        new_views = slot_views(TaskImages({**images.views, **retrained}, images.slots)) if slot_views else retrained
+        after = judge(Pool(views | new_views), state.questions, examples, trained, fair, groups)
         summary = Version(
             number=len(self._store.versions.of_project(setup.project.id)) + 1,
             depth=depth,
@@ -115,11 +127,9 @@ class TrainingRun:
         self._progress("saving", 0, 1)
         weights = network.weights() if summary.accepted else None
         with self._store.messages.noting(self._message_id, {}):
-            # Where a task has several images, each is left to the embed job.
-            if weights and all(len(task.digests) == 1 for task in tasks):
-                self._store.embeddings.add(
-                    version.key, [task.digests[0] for task in tasks], retrained, setup.project.id
-                )
+            if weights:
+                digests = [digest for task in tasks for digest in task.digests]
+                self._store.embeddings.add(version.key, digests, retrained, setup.project.id)
             self._store.versions.add(version, weights)
         return version
 
@@ -136,22 +146,47 @@ class TrainingRun:
             raise AiclError(CANCELLED)
         self.report(Training(stage=stage, done=done, total=total))
 
+    def _training_set(
+        self, tasks: Sequence[TaskRow], trained: Sequence[int], texts: Floats | None
+    ) -> tuple[list[int], TrainingSet]:
+        """Each image of the `trained` tasks, numbered among all the tasks', with the labels that are about it."""
+        questions, starts = self._state.questions, np.cumsum([0, *(len(task.digests) for task in tasks)]).tolist()
+        images, owners, labels = [], [], []
+        for row in trained:
+            for image, slot in enumerate(tasks[row].slots, starts[row]):
+                elsewhere = {q.name for q in questions if not q.is_about(slot)}
+                if own := {name: label for name, label in tasks[row].labels.items() if name not in elsewhere}:
+                    images.append(image)
+                    owners.append(row)
+                    labels.append(own)
+        domains = [tasks[row].domain or f"project {tasks[row].project_id}" for row in owners]
+        return images, TrainingSet(questions, labels, domains, None if texts is None else texts[owners])
+
     def _some_unlabelled(self) -> list[TaskRow]:
         state = self._state
         assert state.snapshot is not None
         rows = np.array([row for row in state.open_tasks if row not in state.examples], dtype=int)
-        return [state.open_tasks[row][0] for row in state.snapshot.pool.sample(rows, MAX_UNLABELLED)]
+        tasks = [state.open_tasks[row][0] for row in state.snapshot.pool.sample(rows, MAX_UNLABELLED)]
+        return tasks[: _within(MAX_UNLABELLED, tasks)]
 
     def _pixels(self, tasks: Sequence[TaskRow], side: int) -> list[Tensor]:
-        images = self._store.images.of_tasks([task.id for task in tasks])
+        of_task = self._store.images.of_tasks([task.id for task in tasks])
+        if changed := [task for task in tasks if [image.digest for image in of_task.get(task.id, [])] != task.digests]:
+            raise AiclError(f"Task {changed[0].id} was changed or deleted as training began. Start it again.")
+        images = [image for task in tasks for image in of_task[task.id]]
 
-        def fetch(number: int, task: TaskRow) -> Tensor:
-            self._progress("fetching images", number, len(tasks))
+        def fetch(number: int, image: TaskImage) -> Tensor:
+            self._progress("fetching images", number, len(images))
             try:
-                content = self._services.downloader.fetch(task.id, images[task.id][0].address)
+                content = self._services.downloader.fetch(image.task_id, image.address)
                 return square_pixels(self._services.decoder.run(decode, content, side), side)
             except UnreadableImage as error:
-                raise AiclError(f"Training needs the image of task {task.id}, but {error}.") from None
+                raise AiclError(f"Training needs the image of task {image.task_id}, but {error}.") from None
 
         with ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as downloads:
-            return list(downloads.map(fetch, range(len(tasks)), tasks))
+            return list(downloads.map(fetch, range(len(images)), images))
+
+
+def _within(most_images: int, tasks: Iterable[TaskRow]) -> int:
+    """How many of the first tasks have no more images than that."""
+    return bisect(list(accumulate(len(task.digests) for task in tasks)), most_images)

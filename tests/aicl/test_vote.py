@@ -43,7 +43,16 @@ def with_a_view_that_memorised_half_the_examples(vectors, groups):
     return Vote(pool, [question_for(groups)], examples_for(range(120), groups), trained_on=range(60))
 
 
-@pytest.mark.parametrize("make_vote", [with_every_example_twice, with_a_view_that_memorised_half_the_examples])
+def with_four_similar_images_of_each_patient(vectors, groups):
+    patients = np.concatenate([np.arange(120) % 30, np.arange(120, 200)])
+    pool, examples = Pool({"view": vectors[patients] + vectors[::-1] / 2}), examples_for(range(120), groups[patients])
+    return Vote(pool, [question_for(groups)], examples, groups={row: str(patients[row]) for row in examples})
+
+
+@pytest.mark.parametrize(
+    "make_vote",
+    [with_every_example_twice, with_a_view_that_memorised_half_the_examples, with_four_similar_images_of_each_patient],
+)
 def test_random_labels_do_not_look_learnable(make_vote):
     outcomes = []
     for rng in map(np.random.default_rng, range(6)):

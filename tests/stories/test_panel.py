@@ -46,7 +46,7 @@ def test_the_panel_agrees_with_the_ticks_and_the_examples_or_is_absent(aicl, man
     shown, prediction = panel(project, task), project.predictions()[task]
     assert (shown["suggested"], shown["score"]) == (chosen(prediction), prediction["score"])
     assert [example["label"] for example in shown["examples"]] == ["disc"] * 3
-    assert httpx.get(panel_url(project) + shown["examples"][0]["thumbnail"]).headers["Content-Type"] == "image/jpeg"
+    assert httpx.get(panel_url(project) + shown["examples"][0]["thumbnails"][0]).headers["Content-Type"] == "image/jpeg"
 
     for example in labelled:
         [annotation] = manager("GET", f"/api/tasks/{example}/annotations")
@@ -70,7 +70,7 @@ def test_only_the_projects_token_opens_it_and_only_while_connected(aicl, manager
     url, other = panel_url(project), Project(manager, CONFIG)
     aicl("connect", other.id)
     aicl.wait(other)
-    thumbnail = panel(project, task)["examples"][0]["thumbnail"]
+    thumbnail = panel(project, task)["examples"][0]["thumbnails"][0]
     assert httpx.get(url).status_code == 200
     assert httpx.get(url.replace(f"/{project.id}/", f"/{other.id}/")).status_code == 404
     assert httpx.get(url + re.sub(r"/\d+/", f"/{task}/", thumbnail)).status_code == 404

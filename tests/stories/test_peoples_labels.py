@@ -252,16 +252,15 @@ def test_a_new_address_for_the_same_image_changes_nothing(world, aicl, manager, 
 
 
 @pytest.mark.parametrize(
-    "images",
+    "unseen",
     [
-        '<Image name="image" value="$image"/><Image name="after" value="$after"/>',
-        '<Image name="image" value="$image"/><Video name="clip" value="$after"/>',
-        '<Image name="image" valueList="$image"/>',
+        '<Video name="clip" value="$after"/>',
+        '<Repeater on="$all"><Image name="i{{idx}}" value="$all[{{idx}}]"/></Repeater>',
     ],
 )
-def test_a_control_is_never_answered_from_part_of_what_the_expert_sees(aicl, shapes, images):
+def test_a_control_is_never_answered_from_part_of_what_the_expert_sees(aicl, shapes, unseen):
     project, labelled, others = shapes
-    project.configure(config_of(label=["square", "disc"]).replace('<Image name="image" value="$image"/>', images))
+    project.configure(config_of(label=["square", "disc"]).replace("</View>", f"{unseen}</View>"))
     aicl.wait(project)
     assert project.preannotations() == {}
     assert "leaves label to the annotators" in aicl.words("status", project.id)

@@ -1,21 +1,21 @@
-// The labelling config puts the task's image address after the #, and its question after FIELD_SEPARATOR.
+// The labelling config puts the task's image address after the #, then its question and its other images' addresses.
 const FIELD_SEPARATOR = "~~~";
 
 const $ = (selector, within = document) => within.querySelector(selector);
 const decoded = (text) => new URLSearchParams(`text=${text.replaceAll("+", "%2B").replaceAll("&", "%26")}`).get("text");
 
-function figure({ task, label, question, thumbnail }) {
+function figure({ task, label, question, thumbnails }) {
   const copy = $("template").content.cloneNode(true);
-  Object.assign($("img", copy), { src: thumbnail, alt: `Task ${task}` });
+  $(".images", copy).append(...thumbnails.map((src) => Object.assign(new Image(), { src, alt: `Task ${task}` })));
   $("span", copy).textContent = question;
   $("b", copy).textContent = label;
   return copy;
 }
 
 async function draw() {
-  const { hash } = location, [address, question] = hash.slice(1).split(FIELD_SEPARATOR);
+  const { hash } = location, [address, question, ...others] = hash.slice(1).split(FIELD_SEPARATOR);
   Object.assign($("main"), { hidden: true, ariaBusy: true });
-  const body = JSON.stringify({ address, question: question && decoded(question) });
+  const body = JSON.stringify({ address, question: question ? decoded(question) : null, others });
   const reply = await fetch("content", { method: "POST", headers: { "Content-Type": "application/json" }, body });
   const panel = reply.ok && await reply.json();
   if (hash !== location.hash) return;
@@ -24,7 +24,7 @@ async function draw() {
 
   $("#suggestion b").textContent = panel.suggested;
   $("#suggestion span").textContent = `${Math.round(100 * panel.score)}%`;
-  $("#examples div").replaceChildren(...panel.examples.map(figure));
+  $("#examples > div").replaceChildren(...panel.examples.map(figure));
   $("#lmm b").textContent = panel.lmm_label;
   $("#lmm i").textContent = panel.lmm_reason;
   const parts = { "#finished": panel.finished, "#suggestion": panel.suggested, "#examples": panel.examples.length, "#lmm": panel.lmm_label };

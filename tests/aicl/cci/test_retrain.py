@@ -78,6 +78,10 @@ def test_the_split_is_stable_and_keeps_near_copies_on_the_training_side():
     with pytest.raises(AiclError, match="too few"):
         split(pool, {row: f"image {row}" for row in range(12)})
 
+    patients = {row: f"patient {row // 3}" for row in range(180)}
+    trained, held = split(pool, {row: f"image {row}" for row in range(180)}, patients)
+    assert {patients[row] for row in trained}.isdisjoint(patients[row] for row in held)
+
 
 @pytest.mark.parametrize(("depth", "blocks"), [(Depth.BLOCKS, {10, 11}), (Depth.FULL, set(range(12)))])
 def test_fine_tuning_changes_the_transformers_weights_and_they_load_again(depth, blocks, tmp_path):

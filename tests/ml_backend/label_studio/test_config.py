@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from aicl.errors import AiclError
 from label_config import template
 from ml_backend.config.project_settings import ProjectSettings
-from ml_backend.label_studio.config import LabellingConfig, field_value
+from ml_backend.label_studio.config import LabellingConfig
+from ml_backend.label_studio.task_data import field_value
 
 TWO = '<Choice value="a"/><Choice value="b"/>'
 
@@ -36,7 +37,12 @@ def test_controls_that_cannot_be_preannotated_are_named():
         '<Choices name="dynamic" toName="image" value="$options"/><TextArea name="notes" toName="image"/>',
     )
     assert [question.name for question in config.questions] == ["kept"]
-    assert config.unhandled == ("region", "sometimes", "dynamic", "notes")
+    assert config.unhandled == (
+        "region (is asked about each region)",
+        "sometimes (is shown only under a condition)",
+        "dynamic (reads its choices from $options in the task, and no task has been found with any)",
+        "notes (is not a Choices, Taxonomy or Rating tag)",
+    )
 
 
 def test_a_taxonomys_classes_are_its_paths():
@@ -56,11 +62,14 @@ def test_a_taxonomys_classes_are_its_paths():
     [
         ("<View></View>", "no Image tag with Choices"),
         (None, "no Image tag with Choices"),
+        ('<View><Video name="v" value="$v"/><Rating name="r" toName="v"/></View>', "shows a video"),
+        ('<View><Image name="i" value="a.png"/><Rating name="r" toName="i"/></View>', "reads no field"),
+        ('<View><Image name="i" valueList="$i"/><Rating name="r" toName="i" perItem="true"/></View>', "each image of"),
         ("<View>", "not plain XML"),
         ('<!DOCTYPE View [<!ENTITY a "b">]><View>&a;</View>', "not plain XML"),
         ("<View>" * 2000 + "</View>" * 2000, "more than 100 deep"),
     ],
-    ids=range(5),
+    ids=range(8),
 )
 def test_unusable_configs(xml, words):
     with pytest.raises(AiclError, match=words):
@@ -78,3 +87,17 @@ def test_any_class_names_survive_the_template_and_a_result(classes):
 @pytest.mark.parametrize("heading", ["hospital", "Hospital", " HOSPITAL "])
 def test_a_fields_heading_as_a_spreadsheet_has_it(heading):
     assert field_value({"image": "a.png", heading: "St Mary"}, "hospital") == "St Mary"
+
+
+@pytest.mark.parametrize(
+    ("controls", "slots"),
+    [
+        ([("image", TWO)], [()]),
+        ([("image, other", TWO)], [()]),
+        ([("image", TWO), ("other", TWO)], [(0,), (1,)]),
+        ([("image", TWO), ("other", TWO), ("image", TWO + '<Choice value="c"/>')], [(0,), (1,), ()]),
+    ],
+)
+def test_a_control_is_about_one_image_only_where_the_others_have_controls_too(controls, slots):
+    tags = (f'<Choices name="c{n}" toName="{to}">{choices}</Choices>' for n, (to, choices) in enumerate(controls))
+    assert [question.slots for question in parsed('<Image name="other" value="$other"/>', *tags).questions] == slots

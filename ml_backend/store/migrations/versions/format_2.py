@@ -23,6 +23,8 @@ TASK_COLUMNS: dict[str, tuple[Any, str | None]] = {
     "in_grid": (sa.Boolean(), "false"),
     "work": (sa.JSON(), None),
     "fields": (sa.JSON(), None),
+    "choice_keys": (sa.JSON(), None),
+    "group_name": (sa.Text(), "''"),
     "labelled_item": (sa.Text(), None),
     "replaced_at": (sa.Double(), "0"),
     "annotation_count": (INTEGER, "0"),
@@ -63,6 +65,7 @@ def _split_projects() -> None:
         "mirror_states",
         _project_key(),
         *_optional(config=sa.Text, config_history=sa.JSON, read_as=sa.Text, read_until=sa.Double),
+        *_optional(task_choices=sa.JSON),
         *_required(instructions=sa.Text, last_arrival_at=sa.Double, looked_at=sa.Double, last_change_at=sa.Double),
     )
     _move("mirror_states", "config instructions read_until last_arrival_at looked_at last_change_at")
@@ -117,13 +120,13 @@ def _split_tasks() -> None:
         sa.Column("task_id", INTEGER, sa.ForeignKey("tasks.id", ondelete="CASCADE"), primary_key=True),
         sa.Column("position", INTEGER, primary_key=True, autoincrement=False),
         *_optional(digest=sa.Text, error=sa.Text),
-        *_required(showable=sa.Boolean, retries_left=INTEGER, crashes=INTEGER, refetch=sa.Boolean),
+        *_required(slot=INTEGER, showable=sa.Boolean, retries_left=INTEGER, crashes=INTEGER, refetch=sa.Boolean),
         *_required(address_key=sa.Text, quotable=sa.Boolean, address=sa.Text),
     )
     moved = "address, digest, error, showable, retries_left"
     op.execute(
-        f"INSERT INTO task_images (task_id, position, crashes, refetch, address_key, quotable, {moved}) "
-        f"SELECT id, 0, 0, false, '', true, {moved} FROM tasks"
+        f"INSERT INTO task_images (task_id, position, slot, crashes, refetch, address_key, quotable, {moved}) "
+        f"SELECT id, 0, 0, 0, false, '', true, {moved} FROM tasks"
     )
     op.create_index("images_by_digest", "task_images", ["digest"])
     op.create_index("images_by_address", "task_images", ["address_key"])
