@@ -167,7 +167,7 @@ def _withdraw(services: Services, project: Project, remote: RemoteProject, entry
             raise
         # The earlier version is gone, or was the title that Label Studio itself filled in on connecting.
         label_studio.change_project(project.id, earlier | {"model_version": ""})
-    hide_panel(services, project.id, remote)
+    hide_panel(services, remote)
     show_finished(services, project, remote, None)
     services.store.evidence.replace(project.id, [])
     for remove in old_panel_removals(services, services.store.tasks.rows(Scope(project.id))):

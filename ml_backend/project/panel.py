@@ -5,11 +5,11 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from ml_backend.config.environment import Environment, signature
-from ml_backend.label_studio.client import LabelStudioError
 from ml_backend.label_studio.config import EVIDENCE_FIELD
 from ml_backend.label_studio.panel_tag import is_quotable, with_panel, without_panel
 from ml_backend.label_studio.replies import RemoteProject
 from ml_backend.planning.setup import Setup
+from ml_backend.project.config_edits import edit_config
 from ml_backend.project.pools import slots_with_lists
 from ml_backend.project.services import Services
 from ml_backend.store.rows import TaskRow
@@ -33,7 +33,7 @@ def show_panel(services: Services, setup: Setup, tasks: Sequence[TaskRow], remot
         return None
     base = environment.public_url or environment.url or ""
     if obstacle := _obstacle(base, environment.browser_url, tasks):
-        hide_panel(services, project.id, remote)
+        hide_panel(services, remote)
         return f"The evidence panel is off. {obstacle}"
     lists = slots_with_lists(setup, tasks)
     first, *others = (
@@ -44,11 +44,12 @@ def show_panel(services: Services, setup: Setup, tasks: Sequence[TaskRow], remot
     question = f"${config.question_field}" if asks else ""
     values = [first, question, *others] if question or others else [first]
     url = f"{base}{PANEL_PATH}{project.id}/{panel_token(environment, project)}/"
-    return _edit_config(services, project.id, remote, lambda xml: with_panel(xml, url, values))
+    objection = edit_config(services, remote, lambda xml: with_panel(xml, url, values))
+    return f"The evidence panel is off, since the labelling config cannot be saved. {objection}" if objection else None
 
 
-def hide_panel(services: Services, project_id: int, remote: RemoteProject) -> None:
-    _edit_config(services, project_id, remote, without_panel)
+def hide_panel(services: Services, remote: RemoteProject) -> None:
+    edit_config(services, remote, without_panel)
 
 
 def old_panel_removals(services: Services, tasks: Sequence[TaskRow]) -> list[Callable[[], None]]:
@@ -74,19 +75,4 @@ def _obstacle(base: str, browser_url: str, tasks: Sequence[TaskRow]) -> str | No
         return f"A browser at {browser_url} cannot load it from {base}. Set AICL_PUBLIC_URL to an address that it can."
     if unsafe := next((task for task in tasks if not task.quotable), None):
         return f"The image address of task {unsafe.id} has a quotation mark, `<` or line break. Percent-encode it."
-    return None
-
-
-def _edit_config(services: Services, project_id: int, remote: RemoteProject, edit: Callable[[str], str]) -> str | None:
-    """Returns Label Studio's objection, if it has one."""
-    if not remote.label_config or edit(remote.label_config) == remote.label_config:
-        return None
-    # Read again, so as not to undo what a manager has saved since this pass began.
-    latest = services.label_studio.project(project_id).label_config or ""
-    try:
-        services.label_studio.change_project(project_id, {"label_config": edit(latest)})
-    except LabelStudioError as error:
-        if error.status != 400:
-            raise
-        return f"The evidence panel is off, since the labelling config cannot be saved. {error}"
     return None

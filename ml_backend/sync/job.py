@@ -10,6 +10,7 @@ from ml_backend.grid.saving import PageSaver
 from ml_backend.label_studio.client import NotFound
 from ml_backend.label_studio.panel_tag import without_panel
 from ml_backend.label_studio.replies import RemoteProject
+from ml_backend.label_studio.to_names import with_all_names
 from ml_backend.planning.picks import Plan
 from ml_backend.planning.state import State
 from ml_backend.project.connection import is_connected, mark_disconnected
@@ -77,7 +78,7 @@ class SyncJob:
         if not connected and (project.leaving or not asked):
             return None
         with self._store.mirrors.edit(project.id) as mirror:
-            mirror.config = without_panel(remote.label_config or "")
+            mirror.config = with_all_names(without_panel(remote.label_config or ""))
             mirror.instructions = _plain(without_notice(remote.expert_instruction))
         try:
             setup = services.setup(project.id)

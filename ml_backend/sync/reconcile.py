@@ -15,6 +15,7 @@ from ml_backend.planning.outlook import Estimator, target_status
 from ml_backend.planning.picks import PickDecision, decide_picks
 from ml_backend.planning.preannotations import decide_preannotations
 from ml_backend.planning.state import State
+from ml_backend.project.config_edits import make_controls_save
 from ml_backend.project.finished_notice import show_finished
 from ml_backend.project.lmm_facts import load_lmm_facts
 from ml_backend.project.panel import old_panel_removals, show_panel
@@ -43,6 +44,7 @@ class Reconciliation:
     def run(self) -> bool:
         """Returns whether the project has caught up."""
         services, state, store, project = self._services, self._state, self._store, self._project
+        editor_trouble = make_controls_save(services, self._remote)
         panel_trouble = show_panel(services, state.setup, state.tasks, self._remote)
         picks = self._queue_picks()
         lmm = self._order_requests(picks)
@@ -62,7 +64,7 @@ class Reconciliation:
         status.preannotation.started = picks.preannotate_all or status.preannotation.done > 0
         status.preannotation.covers_all = picks.preannotate_all
         status.preannotation.outdated, status.old_panels = outdated, old_panels
-        status.notes += filter(None, [panel_trouble])
+        status.notes += filter(None, [editor_trouble, panel_trouble])
         ordered = taken_over or (self._remote if project.queue.order_set else None)
         if ordered and state.active and (cause := why_order_fails(project.id, ordered, picks.plan.passed_over)):
             status.ordering_problem = f"{cause} {offer_ranked_tab(services, project)}"

@@ -96,6 +96,7 @@ def test_the_image_that_tells_the_class_is_found(world, aicl, images, to_name, d
     config = f'{images}<Choices name="label" toName="{to_name}">{SHAPES}</Choices>'
     project, others = connected(aicl, config, tasks, [[choice(name)] for name in names[:4]])
     assert [chosen(project.predictions()[task]) for task in others] == names[4:]
+    assert 'toName="image"' in project.config
     assert tasks[-1].items() <= aicl.records(project)[others[-1]].items()
 
 

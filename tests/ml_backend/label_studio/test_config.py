@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,6 +9,7 @@ from label_config import template
 from ml_backend.config.project_settings import ProjectSettings
 from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.label_studio.task_data import field_value
+from ml_backend.label_studio.to_names import with_all_names, with_single_names
 
 TWO = '<Choice value="a"/><Choice value="b"/>'
 
@@ -101,3 +104,11 @@ def test_a_fields_heading_as_a_spreadsheet_has_it(heading):
 def test_a_control_is_about_one_image_only_where_the_others_have_controls_too(controls, slots):
     tags = (f'<Choices name="c{n}" toName="{to}">{choices}</Choices>' for n, (to, choices) in enumerate(controls))
     assert [question.slots for question in parsed('<Image name="other" value="$other"/>', *tags).questions] == slots
+
+
+def test_the_editor_gets_one_name_for_each_control_and_the_backend_gets_all():
+    written = """<Pairwise name="p" toName="a,b"/><Rating hint="x > y" toname='a, b'/><TextArea\n toName="b,a"/>"""
+    edited = with_single_names(written)
+    assert re.findall(r"""\btoname=["'](.*?)["']""", edited, re.IGNORECASE) == ["a,b", "a", "b"]
+    assert (with_all_names(edited), with_single_names(edited)) == (written, edited)
+    assert with_single_names(edited.replace('toName="b"', 'toName="c,d"')).endswith('toName="c" aiclToName="c,d"/>')
