@@ -46,8 +46,9 @@ class Folder:
         )
         return ProjectLink.model_validate(backend.call("POST", "/", json=asked.model_dump()))
 
-    def upload(self, backend: Backend, project_id: int, is_new: bool, show: ShowProgress) -> Imported:
-        offer = Offer(files=[], folder=self.name)
+    def upload(self, backend: Backend, project_id: int, is_new: bool, show: ShowProgress, **supplied: Any) -> Imported:
+        """`supplied` are the fields of `Offer` that say where labels come from."""
+        offer = Offer(files=[], folder=self.name, **supplied)
         for done, (file, name) in enumerate(zip(self._files, self.names, strict=True)):
             show("Looking through the folder", done, len(self._files))
             digest = None if is_new or not may_be_image(name) else _digest(file)

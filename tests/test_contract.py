@@ -185,22 +185,24 @@ def test_files_can_be_stored_first_and_made_tasks_afterwards(client, manager, pr
         {"data": {"image": upload_address("", upload.file)}, "meta": {"mark": upload.id}, "file_upload_id": upload.id}
         for upload in uploads
     ]
-    client.add_tasks(project.id, [*tasks[:2], tasks[2] | {"annotations": [{"result": [choice("a")]}]}])
-    project.submit(min(project.tasks()), [], was_cancelled=True)
+    client.add_tasks(project.id, [*tasks[:2], tasks[2] | {"annotations": [{"result": [], "ground_truth": False}]}])
     [made] = client.task_origins(project.id)
     assert [client.http.get(task.data["image"]).content for task in made] == [b"first", b"second", b"third"]
-    assert [(task.meta["mark"], task.total_annotations) for task in made] == [
-        (upload.id, count) for upload, count in zip(uploads, (0, 0, 1), strict=True)
-    ]
+    assert [task.meta["mark"] for task in made] == [upload.id for upload in uploads]
+    assert [annotation.ground_truth for annotation in client.annotations(made[2].id)] == [False]
     with_text = Project(manager, CONFIG.replace("</View>", '<Text name="question" value="$question"/></View>'))
     with pytest.raises(LabelStudioError, match="more than one data key"):
         client.store_files(with_text.id, [("a.png", b"content")])
 
 
-def test_projects_are_listed_newest_first_until_they_are_deleted(client):
+def test_projects_are_listed_newest_first_until_they_are_deleted(client, manager):
     older, newer = (client.create_project(title, CONFIG, f"About {title}") for title in ("Older", "Newer"))
     listed = [(one.id, one.title, one.description) for one in client.projects() if one.id in (older, newer)]
     assert listed == [(newer, "Newer", "About Newer"), (older, "Older", "About Older")]
+    first, second = (manager("GET", f"/api/projects?page_size=1&page={number}") for number in (1, 2))
+    assert [page["results"][0]["id"] for page in (first, second)] == [newer, older]
+    assert first["next"]
+    assert not manager("GET", f"/api/projects?page_size=1&page={first['count']}")["next"]
     client.delete_project(newer)
     assert {one.id for one in client.projects()} & {older, newer} == {older}
 

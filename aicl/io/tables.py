@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from aicl.errors import AiclError
 
@@ -26,31 +27,54 @@ def read_table(name: str, content: bytes, wanted: Mapping[str, Sequence[str]]) -
 
     The header is the first line that has the first wanted column and at least one other, whatever separates them.
     """
-    try:
-        lines = io.StringIO(content.decode("utf-8-sig"), newline="").readlines()
-        start, separator, columns = _header(name, lines, wanted)
+    text = CsvText(name, content)
+    start, separator, columns = _header(text, wanted)
+    for line, cells in text.rows(separator, start + 1):
+        values = {key: cells[column] if column < len(cells) else "" for key, column in columns.items()}
+        if any(values.values()) and _columns(cells, wanted) != columns:
+            yield line, values
+
+
+class CsvText:
+    """A file whose separator and header are not known yet."""
+
+    def __init__(self, name: str, content: bytes) -> None:
+        self.name = name
         csv.field_size_limit(MAX_CELL_LENGTH)
-        reader, last = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True), start
-        for cells in reader:
-            first, last = last + 1, start + reader.line_num
-            if last > first and _swallows_rows(lines[first - 1 : last], separator, next(iter(columns.values()))):
-                raise AiclError(f"{name}, line {first}: a quotation mark is not closed. Close it, or remove it.")
-            values = {key: cells[column].strip() if column < len(cells) else "" for key, column in columns.items()}
-            if any(values.values()) and _columns(cells, wanted) != columns:
-                yield last, values
-    except UnicodeDecodeError:
-        raise AiclError(f'{name} is not UTF-8 text. Save it as "CSV UTF-8".') from None
-    except csv.Error as error:
-        raise AiclError(f"{name} is not a CSV file ({error}). Look for a quote that is not closed.") from None
+        with self._explained_faults():
+            self._lines = io.StringIO(content.decode("utf-8-sig"), newline="").readlines()
+
+    def first_lines(self, separator: str) -> list[list[str]]:
+        """Each is read alone, since a title may hold a stray quotation mark."""
+        with self._explained_faults():
+            return [next(_cells([line], separator), []) for line in self._lines[:MOST_TITLE_LINES]]
+
+    def rows(self, separator: str, skipped_lines: int) -> Iterator[tuple[int, list[str]]]:
+        """Each one's line number and cells."""
+        reader = csv.reader(self._lines[skipped_lines:], delimiter=separator, skipinitialspace=True)
+        last = skipped_lines
+        with self._explained_faults():
+            for cells in reader:
+                first, last = last + 1, skipped_lines + reader.line_num
+                if last > first and _swallows_rows(self._lines[first - 1 : last], separator):
+                    raise AiclError(
+                        f"{self.name}, line {first}: a quotation mark is not closed. Close it, or remove it."
+                    )
+                yield last, [cell.strip() for cell in cells]
+
+    @contextmanager
+    def _explained_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeDecodeError:
+            raise AiclError(f'{self.name} is not UTF-8 text. Save it as "CSV UTF-8".') from None
+        except csv.Error as error:
+            raise AiclError(f"{self.name} is not a CSV file ({error}). Look for a quote that is not closed.") from None
 
 
-def table_of_records(
-    records: Iterable[Mapping[str, object]], wanted: Mapping[str, Sequence[str]]
-) -> Iterator[tuple[int, dict[str, str]]]:
-    """As `read_table`, for rows that name their own fields."""
-    for number, record in enumerate(records, 1):
-        cells = ["" if value is None else str(value).strip() for value in record.values()]
-        yield number, {key: cells[column] for key, column in _columns(list(record), wanted).items()}
+def plain_heading(heading: str) -> str:
+    """As headings are compared."""
+    return " ".join(heading.casefold().replace("_", " ").split())
 
 
 def joined_classes(names: Iterable[str]) -> str:
@@ -63,29 +87,38 @@ def class_names(cell: str) -> list[str]:
     return [" ".join(name.split()) for name in names if name.strip()]
 
 
-def _swallows_rows(lines: list[str], separator: str, image_column: int) -> bool:
+def _cells(lines: list[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    return ([cell.strip() for cell in row] for row in rows)
+
+
+def _swallows_rows(lines: list[str], separator: str) -> bool:
     """Whether a row of several lines is a stray quotation mark's doing, and not a cell with line breaks."""
     try:
-        list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+        list(_cells(lines, separator, strict=True))
     except csv.Error:
         return any(line.strip() for line in lines[1:])
-    # A later stray mark may have closed it.
-    rows = (line.split(separator) for line in lines[1:])
-    return any(len(row) > max(image_column, 1) and IMAGE_FILE.search(row[image_column]) for row in rows)
+    # A later stray mark may have closed it. Then a later line names an image in the same column as the first.
+    first, *later = (line.split(separator) for line in lines)
+    columns = [column for column, cell in enumerate(first) if IMAGE_FILE.search(cell)]
+    return any(len(row) > max(column, 1) and IMAGE_FILE.search(row[column]) for row in later for column in columns)
 
 
-def _header(name: str, lines: list[str], wanted: Mapping[str, Sequence[str]]) -> tuple[int, str, dict[str, int]]:
+def _header(text: CsvText, wanted: Mapping[str, Sequence[str]]) -> tuple[int, str, dict[str, int]]:
     first, second, *_ = wanted
-    for number, line in enumerate(lines[:MOST_TITLE_LINES], 1):
-        for separator in SEPARATORS:
-            columns = _columns(next(csv.reader([line], delimiter=separator, skipinitialspace=True), []), wanted)
-            if first in columns and len(columns) > 1:
-                return number, separator, columns
-    raise AiclError(f"{name} has no header with the columns {wanted[first][0]} and {wanted[second][0]}.")
+    found = [
+        (number, separator, columns)
+        for separator in SEPARATORS
+        for number, cells in enumerate(text.first_lines(separator))
+        if first in (columns := _columns(cells, wanted)) and len(columns) > 1
+    ]
+    if not found:
+        raise AiclError(f"{text.name} has no header with the columns {wanted[first][0]} and {wanted[second][0]}.")
+    return min(found, key=lambda one: one[0])
 
 
 def _columns(cells: list[str], wanted: Mapping[str, Sequence[str]]) -> dict[str, int]:
-    headings = [" ".join(cell.casefold().replace("_", " ").split()) for cell in cells]
+    headings = list(map(plain_heading, cells))
     return {
         key: headings.index(found[0])
         for key, spellings in wanted.items()

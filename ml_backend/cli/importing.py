@@ -8,12 +8,22 @@ import typer
 from aicl.errors import AiclError
 from ml_backend.cli.arguments import AsJson
 from ml_backend.cli.display import console, plain, progress_bar
+from ml_backend.cli.label_files import (
+    Codes,
+    ImageColumns,
+    LabelColumns,
+    SheetName,
+    label_file_content,
+    load_options,
+    print_by_cause,
+    print_loading,
+)
 from ml_backend.cli.setting_options import changes_in, with_setting_options
-from ml_backend.cli.transfer import print_by_cause
 from ml_backend.client import Backend
 from ml_backend.config.project_settings import ProjectSettings
 from ml_backend.importer import Folder
 from ml_backend.transfer.importing.models import Imported
+from ml_backend.transfer.loading.options import LabelFile
 
 app = typer.Typer()
 
@@ -28,6 +38,17 @@ def import_(
     multiple: Annotated[bool, typer.Option("--multiple", help="An image can have several classes, or none.")] = False,
     title: Annotated[str | None, typer.Option(help="The new project's. Default: the folder's name.")] = None,
     project: Annotated[int | None, typer.Option(min=1, max=2**31, metavar="ID", help="Add to this project.")] = None,
+    labels_from_folders: Annotated[
+        bool, typer.Option("--labels-from-folders", help="An image in a folder named after a class gets that label.")
+    ] = False,
+    table: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="A file as for `load`. Its other columns become task fields."),
+    ] = None,
+    image_column: ImageColumns = None,
+    label_column: LabelColumns = None,
+    codes: Codes = None,
+    sheet: SheetName = None,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
@@ -36,6 +57,12 @@ def import_(
         raise AiclError("--classes, --multiple and --title are for a new project. Leave them out, or --project.")
     if not (project or classes):
         raise AiclError("Name the classes, as in --classes benign,malignant, or a project to add to with --project.")
+    if not table and (image_column or label_column or sheet or (codes and not labels_from_folders)):
+        raise AiclError("--image-column, --label-column, --map and --sheet say how to read a table. Add --table FILE.")
+    supplied: dict[str, Any] = {"labels_from_folders": labels_from_folders, "map": codes or []}
+    if table:
+        reading = load_options(table, image_column, label_column, codes, sheet)
+        supplied["table"] = LabelFile.of(label_file_content(table), reading)
     backend, images, changes = Backend(), Folder(folder), changes_in(options)
     first_settings, is_new = {"target": DEFAULT_TARGET} | changes, False
     ProjectSettings().changed(first_settings)
@@ -43,7 +70,7 @@ def import_(
         link = images.project(backend, (classes or "").split(","), first_settings, title, multiple)
         project, is_new = link.project, link.is_new
     with progress_bar() as show:
-        outcome = images.upload(backend, project, is_new, show)
+        outcome = images.upload(backend, project, is_new, show, **supplied)
     if not outcome.added and not outcome.already_there:
         first = "".join(f" {one.name}: {one.cause}." for one in outcome.skipped[:1])
         raise AiclError(f"No file in {folder} is an image that can be read.{first}")
@@ -68,4 +95,6 @@ def _print(outcome: Imported, is_new: bool) -> None:
     if outcome.ignored:
         kinds = ", ".join(f"{count:,} {kind or 'with no extension'}" for kind, count in outcome.ignored.items())
         console.print(plain(f"Ignored files of other kinds: {kinds}."))
+    if outcome.labels:
+        print_loading(outcome.labels)
     print(f'Open {outcome.url} and press "Label All Tasks". `aicl wait {outcome.project}` shows the progress.')

@@ -2,7 +2,6 @@
 
 import sys
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 from zipfile import ZipFile
@@ -11,7 +10,16 @@ import typer
 
 from aicl.errors import AiclError
 from ml_backend.cli.arguments import AsJson, ProjectId
-from ml_backend.cli.display import console, plain, progress_bar
+from ml_backend.cli.display import progress_bar
+from ml_backend.cli.label_files import (
+    Codes,
+    ImageColumns,
+    LabelColumns,
+    SheetName,
+    label_file_content,
+    load_options,
+    print_loading,
+)
 from ml_backend.client import Backend
 from ml_backend.config.lanes import Lane
 from ml_backend.reports.status import SUMMARY_HEADER, Loading
@@ -19,8 +27,6 @@ from ml_backend.reports.status import SUMMARY_HEADER, Loading
 app = typer.Typer()
 
 EXTENSIONS = ("csv", "jsonl", "parquet", "json", "zip")
-# Rows that are printed for each reason to leave some out.
-MOST_ROWS_NAMED = 10
 
 
 @app.command()
@@ -97,34 +103,28 @@ def export(
 def load(
     project_id: ProjectId,
     table: Annotated[
-        Path, typer.Argument(exists=True, dir_okay=False, help="A CSV with the columns image and label, or an export.")
+        Path,
+        typer.Argument(
+            exists=True, dir_okay=False, help="A CSV or Excel table of labels, or an export, ours or Label Studio's."
+        ),
     ],
+    image_column: ImageColumns = None,
+    label_column: LabelColumns = None,
+    codes: Codes = None,
+    sheet: SheetName = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only report what would be loaded.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Add labels that people have already given, matched to the tasks by file name."""
-    backend = Backend()
+    content, backend = label_file_content(table), Backend()
+    options = load_options(table, image_column, label_column, codes, sheet).model_dump() | {"dry_run": dry_run}
     backend.catch_up(project_id)
-    options = {"params": {"name": table.name, "dry_run": dry_run}, "headers": {"Content-Type": "text/csv"}}
-    ticket = backend.call("POST", f"/{project_id}/labels", content=table.read_bytes() or b"\n", **options)
+    ticket = backend.call("POST", f"/{project_id}/labels", content=content, params=options)
     with progress_bar() as show:
         for result in backend.follow(project_id, Lane.LOAD, ticket):
             report = Loading.model_validate(result)
             show("Loading", report.loaded, report.total)
     if as_json:
         print(report.model_dump_json(indent=2))
-        return
-    print(
-        f"{'Would load' if dry_run else 'Loaded'} {report.total:,} labels; {report.already_there:,} were there already."
-    )
-    print_by_cause("Left out", report.left_out)
-
-
-def print_by_cause(outcome: str, by_cause: Mapping[str, list[str]]) -> None:
-    for cause, rows in by_cause.items():
-        more = [f"  and {len(rows) - MOST_ROWS_NAMED:,} more, which --json lists"] * (len(rows) > MOST_ROWS_NAMED)
-        console.print(
-            plain(f"{outcome}, {cause}:", "yellow"),
-            *map(plain, [*(f"  {row}" for row in rows[:MOST_ROWS_NAMED]), *more]),
-            sep="\n",
-        )
+    else:
+        print_loading(report, dry_run)

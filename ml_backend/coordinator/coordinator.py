@@ -31,7 +31,7 @@ from ml_backend.project.lmm import resume
 from ml_backend.project.services import Services
 from ml_backend.project.states import States
 from ml_backend.sync.job import SyncJob
-from ml_backend.transfer.load import LoadJob
+from ml_backend.transfer.loading.job import LoadJob
 
 log = logging.getLogger(__name__)
 

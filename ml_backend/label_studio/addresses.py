@@ -12,6 +12,7 @@ CLOUD_SCHEMES = ("s3", "gs", "azure-blob")
 MAX_SHOWN_LENGTH = 200
 # Label Studio puts eight random hex digits before an upload's name.
 UPLOAD = re.compile(r"(?:\A|[/=])(upload/\d+/[0-9a-f]{8}-([^/?&]*))\Z")
+SERVER = re.compile(r"\A[a-zA-Z][\w+.-]+://([^/?]*)")
 RESOLVED = re.compile(r"/(?:resolve|presign)/\?fileuri=([\w=-]+)\Z")
 
 
@@ -26,10 +27,7 @@ def resolve_path(task_id: int, cloud_address: str) -> str:
 
 def address_key(address: str) -> str:
     """A fingerprint that is the same for an address as a task stores it and as the editor is given it."""
-    if resolved := RESOLVED.search(address):
-        with suppress(ValueError):
-            address = urlsafe_b64decode(resolved[1]).decode()
-    address = unquote(address.strip())
+    address = unquote(_as_stored(address).strip())
     return fingerprint(upload[1] if (upload := UPLOAD.search(address)) else address)
 
 
@@ -49,26 +47,33 @@ def as_uploaded(name: str) -> str:
 
 def file_path(address: str) -> list[str]:
     """The folders and the name that the image's file had for its owner, as far as the address tells them."""
+    address = _as_stored(address.strip())
     if address.startswith("data:"):
         return []
     if upload := UPLOAD.search(unquote(address)):
         return [upload[2]]
     path, _, query = address.partition("?")
     named = parse_qs(query)
-    path = next((named[key][0] for key in ("d", "filepath") if key in named), unquote(path).rpartition("://")[2])
+    # A cloud address holds the file's name as it is.
+    path = SERVER.sub("", path) if is_in_cloud_storage(address) else unquote(SERVER.sub("", path))
+    return path_parts(next((named[key][0] for key in ("d", "filepath") if key in named), path))
+
+
+def path_parts(path: str) -> list[str]:
+    """Of a path with slashes of either kind."""
     return [part for part in re.split(r"[/\\]", path) if part not in ("", ".", "..")]
 
 
-def file_name(address: str) -> str:
-    """Empty for an inline image."""
-    return "".join(file_path(address)[-1:])
-
-
 def original_name(address: str) -> str:
-    """As `file_path`, with forward slashes, and without the server or bucket."""
-    path = file_path(address)
-    server = unquote(address.partition("://")[2].partition("/")[0])
-    return "/".join(path[1:] if path[:1] == [server] else path)
+    """As `file_path`, with forward slashes. Empty for an inline image."""
+    return "/".join(file_path(address))
+
+
+def bucket_or_host(address: str) -> str:
+    """Empty for a path, and for a file of Label Studio's own, which it serves under any name."""
+    address = _as_stored(address.strip())
+    server = None if is_upload(address) or "/data/local-files/" in address else SERVER.match(address)
+    return server[1].rpartition("@")[2] if server else ""
 
 
 def without_credentials(address: str) -> str:
@@ -85,3 +90,11 @@ def server_of(address: str) -> str:
     """Who is asked for the image first, as a message can name it."""
     web = re.match(r"\s*https?://(?:[^/?#]*@)?([^/?#]{1,300})", address, re.IGNORECASE)
     return web[1] if web else "Label Studio"
+
+
+def _as_stored(address: str) -> str:
+    """The editor, and Label Studio's exports, may be given a cloud address inside one of Label Studio's."""
+    if resolved := RESOLVED.search(address):
+        with suppress(ValueError):
+            return urlsafe_b64decode(resolved[1]).decode()
+    return address

@@ -197,11 +197,14 @@ class LabelStudio:
         return self._typed(list[User], self._call("GET", "/api/users/"))
 
     def remove_task_field(self, project_id: int, task_id: int, field: str) -> None:
+        self.change_task_data(project_id, task_id, lambda data: {name: data[name] for name in data if name != field})
+
+    def change_task_data(self, project_id: int, task_id: int, change: Callable[[Json], Json]) -> None:
         """The API replaces a task's data whole and on no condition, so the data is read just before."""
         this_one = _filter("id", "equal", "Number", task_id)
         for [task] in self.task_pages(project_id, [this_one], {"include": "id,data"}):
-            if task["data"].pop(field, None) is not None:
-                self._call("PATCH", f"/api/tasks/{task_id}/", json={"data": task["data"]})
+            if (data := change(task["data"])) != task["data"]:
+                self._call("PATCH", f"/api/tasks/{task_id}/", json={"data": data})
 
     def recount_columns(self, project_id: int) -> None:
         """Until then the Data Manager keeps a column for a field that no task has any more."""

@@ -89,7 +89,6 @@ class TaskData(TaskId):
 
 class TaskOrigin(TaskData):
     meta: Any = None
-    total_annotations: int
 
 
 class Upload(BaseModel):

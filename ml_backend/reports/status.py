@@ -232,6 +232,8 @@ class Loading(BaseModel):
     already_there: int = 0
     left_out: dict[str, list[str]] = {}
     """The rows that were not loaded, by cause."""
+    notes: list[str] = []
+    """How the file was understood, where its headings did not say."""
 
 
 class Pace(BaseModel):

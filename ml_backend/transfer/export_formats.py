@@ -17,6 +17,7 @@ from ml_backend.label_studio.config import LabellingConfig
 from ml_backend.label_studio.controls import Control
 from ml_backend.label_studio.replies import Json
 from ml_backend.transfer.export_rows import ExportRow
+from ml_backend.transfer.file_names import FILE_NAME_FIELD, file_name_cell
 
 # Held in memory while a Parquet file is written.
 ROWS_PER_BATCH = 5000
@@ -68,7 +69,7 @@ def write_label_studio_json(rows: Iterable[ExportRow], config: LabellingConfig, 
     for number, row in enumerate(rows):
         facts = ("task_id", "source", "certified", "disputed", "image_changed", "in_grid")
         task: Json = {"data": row.data, "meta": {name: getattr(row, name) for name in facts}}
-        task["meta"] |= row.probabilities
+        task["meta"] |= {FILE_NAME_FIELD: _file_name(row, config), **row.probabilities}
         ours = {"result": config.result(row.labels)}
         if row.model_version:
             task["predictions"] = [ours | {"score": row.score, "model_version": row.model_version}]
@@ -92,19 +93,25 @@ def _record(row: ExportRow, config: LabellingConfig) -> Json:
     """A data field that has the name of one of our columns gets `data:` in front."""
     columns = zip(config.label_columns, config.controls, strict=True)
     labels = {column: _label_cell(control, row.labels.get(control.name)) for column, control in columns}
-    record: Json = {"task_id": row.task_id, "image": row.image, **labels}
+    record: Json = {"task_id": row.task_id, "image": row.image, FILE_NAME_FIELD: _file_name(row, config), **labels}
     record |= {"score": row.score, "source": row.source, "certified": row.certified, "model_version": row.model_version}
     record |= {"disputed": row.disputed, "image_changed": row.image_changed, "in_grid": row.in_grid}
     if len(config.controls) > 1:
         # In a CSV file, an empty cell alone would not tell "none of these" from no answer.
         record["unanswered"] = joined_classes(c.name for c in config.controls if c.name not in row.labels)
     record |= row.probabilities
+    repeated = [(FILE_NAME_FIELD, record[FILE_NAME_FIELD])]
     # The image column stands for the field only where that holds the task's one address and nothing else.
-    repeated = config.image_field if len(config.slots) == 1 else None
-    data = {name: value for name, value in row.data.items() if name != repeated or value not in (row.image, None)}
+    if len(config.slots) == 1:
+        repeated += [(config.image_field, row.image), (config.image_field, None)]
+    data = {name: value for name, value in row.data.items() if (name, value) not in repeated}
     return record | {
         f"data:{name}" if name in record or name.startswith("data:") else name: data[name] for name in data
     }
+
+
+def _file_name(row: ExportRow, config: LabellingConfig) -> str:
+    return file_name_cell(row.data, config.image_addresses(row.data))
 
 
 def _label_cell(control: Control, label: Label | None) -> str | None:

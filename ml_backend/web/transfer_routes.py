@@ -1,12 +1,11 @@
 """The manager's routes for moving labels in and out."""
 
 import tempfile
-from base64 import b64encode
 from contextlib import ExitStack
 from functools import partial
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Body, Query
+from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import Response, StreamingResponse
 from starlette.background import BackgroundTask
 
@@ -18,13 +17,12 @@ from ml_backend.reports.status import SUMMARY_HEADER
 from ml_backend.transfer.export_folders import write_class_folders
 from ml_backend.transfer.export_formats import WRITERS
 from ml_backend.transfer.export_rows import Export, Filters
+from ml_backend.transfer.loading.options import LabelFile, LoadOptions
 from ml_backend.transfer.report.page import quality_report
 from ml_backend.web.import_routes import import_routes
 
 # An export is sent in pieces of this size.
 PIECE_BYTES = 2**20
-# The largest table of labels.
-MAX_TABLE_BYTES = 50 * 2**20
 
 
 def transfer_routes(services: Services, pools: Pools) -> APIRouter:
@@ -62,14 +60,16 @@ def transfer_routes(services: Services, pools: Pools) -> APIRouter:
 
     @routes.post("/{project_id}/labels")
     def load_labels(
-        project_id: int, table: Annotated[bytes, Body()], name: str = "The file", dry_run: bool = False
+        project_id: int, table: Annotated[bytes, Depends(_body)], options: Annotated[LoadOptions, Query()]
     ) -> int:
-        if len(table) > MAX_TABLE_BYTES:
-            raise AiclError(f"{name} is larger than {MAX_TABLE_BYTES >> 20} MB. Split it.")
+        file = LabelFile.of(table, options)
         if store.jobs.is_busy(store.projects.get(project_id).id, Lane.LOAD):
             raise AiclError("Another table is being loaded into this project. Wait for it.")
-        return store.jobs.start(
-            project_id, Lane.LOAD, {"name": name, "content": b64encode(table).decode(), "dry_run": dry_run}
-        )
+        return store.jobs.start(project_id, Lane.LOAD, file.model_dump())
 
     return routes
+
+
+async def _body(request: Request) -> bytes:
+    """As it was sent. FastAPI would parse a file that a browser calls JSON."""
+    return await request.body()

@@ -14,7 +14,7 @@ from aicl.questions import Question
 from aicl.strategies import Prompting
 from label_config import template
 from ml_backend.config.project_settings import ProjectSettings
-from ml_backend.label_studio.addresses import address_key, file_name, without_credentials
+from ml_backend.label_studio.addresses import address_key, file_path, without_credentials
 from ml_backend.label_studio.annotations import AnnotationReader, Statement, stated_result
 from ml_backend.label_studio.client import LabelStudio
 from ml_backend.label_studio.config import LabellingConfig
@@ -126,7 +126,7 @@ def test_lmm_replies(text, multiple):
     )
 )
 def test_addresses(address):
-    assert "/" not in file_name(address)
+    assert not any("/" in part for part in file_path(address))
     assert address_key(address) == address_key(f" {address} ")
     assert len(without_credentials(address)) <= 200
     with suppress(AiclError):

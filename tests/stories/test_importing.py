@@ -2,6 +2,7 @@
 
 import os
 from io import BytesIO
+from types import SimpleNamespace
 
 import httpx
 import numpy as np
@@ -102,6 +103,29 @@ def test_files_that_were_uploaded_in_label_studio_are_recognised(aicl, manager, 
     project = Project(manager, SHAPES)
     manager("POST", f"/api/projects/{project.id}/import", files={"file": ("1.png", drawing(2, disc=True))})
     assert counts(aicl.json("import", scans, "--project", project.id)) == (3, 1)
+
+
+def test_class_folders_and_a_table_supply_labels_and_fields(aicl, world, tmp_path):
+    folder = write(tmp_path / "set", {"train/Disc/1.png": 1, "train/sq/1.png": 2, "new/1.png": 3, "new/2.png": 4})
+    (table := tmp_path / "facts.csv").write_text("scan,patient\nsq/1,007\nnew/1,008\n")
+    options = ["--labels-from-folders", "--map", "sq=square", "--table", table]
+    outcome = aicl.json("import", folder, "--classes", "square,disc", *options)
+    assert (outcome["labels"]["loaded"], outcome["labels"]["left_out"]) == (2, {"not a class's folder": ["new"]})
+
+    table.write_text("scan,patient,finding\nsq/1,x,disc\nnew/2,009,square\n")
+    again = aicl.json("import", folder, "--classes", "square,disc", "--table", table)
+    assert (again["added"], again["labels"]["loaded"], list(again["labels"]["left_out"])) == (
+        0,
+        1,
+        ["the task already has another label"],
+    )
+    rows = aicl.records(SimpleNamespace(id=outcome["project"])).values()
+    assert {row["file_name"]: (row["source"] == "expert" and row["label"], row.get("patient")) for row in rows} == {
+        "train/Disc/1.png": ("disc", None),
+        "train/sq/1.png": ("square", "007"),
+        "new/1.png": (False, "008"),
+        "new/2.png": ("square", "009"),
+    }
 
 
 def test_tiff_and_dicom_go_up_as_pictures_that_browsers_show(aicl, world, tmp_path):

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from ml_backend.label_studio.annotations import GridNote, Source, Statement
 from tests.support.drawings import SHAPES, config_of, drawing, import_shapes, inline
 from tests.support.users import Project, choice
 
@@ -91,6 +92,25 @@ def test_a_round_trip_changes_nothing(aicl, manager, kind, others):
     assert [original[task][column] for task in ids[:3]] == ["", "a\\|b", "a|b"]
     assert (original[reviewed]["source"], original[tied]["disputed"]) == ("reviewed", True)
     assert original[partial][column] == (None if others else "b")
+
+
+@pytest.mark.parametrize("kind", ["csv", "json"])
+def test_a_label_that_was_only_confirmed_in_the_grid_is_still_so_when_it_is_loaded(aicl, manager, kind):
+    project, copy = Project(manager, SHAPES), Project(manager, SHAPES)
+    statements = [Statement(source=Source.REVIEWED, grid=GridNote(page="7")), Statement(source=Source.REVIEWED)]
+    names = [{"image": f"s3://bucket/=1+{number}.png"} for number in range(2)]
+    for task, statement in zip(project.import_tasks(names), statements, strict=True):
+        project.submit(task, [choice("disc") | {"meta": {"aicl": statement.model_dump()}}])
+    ids = copy.import_tasks(names[::-1])
+    for one in (project, copy):
+        aicl("connect", one.id)
+    aicl("export", project.id, "--output", file := aicl.home / f"out.{kind}")
+    assert aicl.json("load", copy.id, file)["loaded"] == 2
+    assert [(row["source"], row["in_grid"]) for row in aicl.records(copy).values()] == [
+        ("reviewed", False),
+        ("reviewed", True),
+    ]
+    assert aicl.store.tasks.by_id(copy.id)[ids[1]].only_confirmed
 
 
 def test_a_table_answers_a_control_that_was_added_later(aicl, manager):

@@ -79,6 +79,8 @@ def test_labels_in_and_out(aicl, manager, project, digits, tmp_path_factory):
     aicl(
         "export", project.id, "--folders", "--output", tmp_path / "classes", "--source", "model", "--min-score", middle
     )
-    assert {(int(file.name.partition("-")[0]), file.parent.name) for file in tmp_path.glob("classes/*/*.png")} == {
-        (task, row["label"]) for task, row in exported.items() if row["source"] == "model" and row["score"] >= middle
+    assert {(file.name, file.parent.name) for file in tmp_path.glob("classes/*/*.png")} == {
+        (row["file_name"], row["label"])
+        for row in exported.values()
+        if row["source"] == "model" and row["score"] >= middle
     }

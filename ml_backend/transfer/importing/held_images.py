@@ -3,12 +3,16 @@
 from collections import defaultdict
 from collections.abc import Container
 from contextlib import suppress
+from functools import cached_property
 from hashlib import sha256
 from typing import NamedTuple
 
 from aicl.errors import UnreadableImage
+from aicl.questions import Label
 from ml_backend.label_studio.addresses import as_uploaded
+from ml_backend.label_studio.annotations import AnnotationReader
 from ml_backend.label_studio.config import LabellingConfig
+from ml_backend.label_studio.config_history import ConfigHistory
 from ml_backend.project.services import Services
 from ml_backend.transfer.file_names import file_names
 
@@ -20,7 +24,7 @@ class HeldImage(NamedTuple):
     task: int
     name: str
     address: str
-    annotated: bool
+    fields: Container[str]
 
 
 class HeldImages:
@@ -28,7 +32,7 @@ class HeldImages:
 
     def __init__(self, services: Services, project_id: int, config: LabellingConfig, offered: Container[str]) -> None:
         """`offered` has every name that the import's files could have in the project."""
-        self._downloader, self._offered = services.downloader, offered
+        self._services, self._project_id, self._config, self._offered = services, project_id, config, offered
         self.names: set[str] = set()
         self._by_name: dict[tuple[str, str], HeldImage] = {}
         self._moved: dict[str, HeldImage] = {}
@@ -41,19 +45,28 @@ class HeldImages:
                 digests = [str(task.meta[DIGEST_KEY])]
             for place, (address, name) in enumerate(zip(addresses, file_names(task.data, addresses), strict=True)):
                 self.names.add(name)
+                image = HeldImage(task.id, name, address, tuple(task.data))
                 if place < len(digests):
-                    self._add(digests[place], HeldImage(task.id, name, "", task.total_annotations > 0))
+                    self._add(digests[place], image._replace(address=""))
                 else:
-                    image = HeldImage(task.id, name, address, task.total_annotations > 0)
                     self._unfetched[_last_part(name)].append(image)
 
     def find(self, digest: str, names: list[str]) -> HeldImage | None:
         """Two equal files in a folder are two tasks, so one under another name counts only if that name is gone."""
         for image in self._unfetched.pop(_last_part(names[0]), []):
             with suppress(UnreadableImage):
-                self._add(sha256(self._downloader.fetch(image.task, image.address)).hexdigest(), image)
+                self._add(sha256(self._services.downloader.fetch(image.task, image.address)).hexdigest(), image)
         same_name = (self._by_name[digest, name] for name in names if (digest, name) in self._by_name)
         return next(same_name, self._moved.get(digest))
+
+    @cached_property
+    def labels(self) -> dict[int, dict[str, Label]]:
+        """People's, by task. The mirror may be behind, and has none until the project is connected."""
+        known = self._services.store.projects.find(self._project_id)
+        history = ConfigHistory.model_validate((known and known.mirror.config_history) or {})
+        history.note(self._config, 0, 0)
+        reader, pages = AnnotationReader(self._config, history), self._services.label_studio.tasks(self._project_id)
+        return {task.id: reader.verdict(task).labels for page in pages for task in page}
 
     def _add(self, digest: str, image: HeldImage) -> None:
         self._by_name[digest, image.name] = image

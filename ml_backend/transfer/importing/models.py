@@ -4,6 +4,9 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from ml_backend.reports.status import Loading
+from ml_backend.transfer.loading.options import LabelFile
+
 # In one import.
 MAX_FILES = 1_000_000
 
@@ -39,6 +42,11 @@ class Offer(BaseModel):
 
     files: list[OfferedFile] = Field(max_length=MAX_FILES)
     folder: str = ""
+    table: LabelFile | None = None
+    """With labels, task fields or both."""
+    labels_from_folders: bool = False
+    map: list[str] = []
+    """The classes that folders' names stand for, as `LoadOptions.map`."""
 
 
 class ImportPlan(BaseModel):
@@ -62,5 +70,7 @@ class Imported(BaseModel):
     """The number of files that are not images, by extension."""
     renamed: dict[str, str] = {}
     """The `file_name` of each image whose own name another image in the project had."""
+    labels: Loading | None = None
+    """If there was a table, or labels were to come from the folders."""
     connected: bool = False
     ever_connected: bool = False

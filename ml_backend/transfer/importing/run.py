@@ -23,9 +23,10 @@ from ml_backend.label_studio.downloads import MAX_BYTES
 from ml_backend.label_studio.replies import Json
 from ml_backend.project.services import Services
 from ml_backend.transfer.file_names import FILE_NAME_FIELD
-from ml_backend.transfer.importing.held_images import DIGEST_KEY, HeldImages
+from ml_backend.transfer.importing.held_images import DIGEST_KEY, HeldImage, HeldImages
 from ml_backend.transfer.importing.models import Imported, ImportPlan, Offer, Skipped
 from ml_backend.transfer.importing.new_project import project_url
+from ml_backend.transfer.importing.supplied import Supplied
 
 # A request holds no more than this, unless it has only one file.
 BATCH_BYTES = 32 * 2**20
@@ -61,6 +62,8 @@ class ImportRun:
         if not self._paths:
             raise AiclError("The folder holds no images. They can be JPEG, PNG, WebP, GIF, BMP, TIFF or DICOM files.")
         names = {name for path in self._paths.values() for name in self._names(path)}
+        self._supplied = Supplied(offer, self._paths, self._config)
+        self._completed: set[int] = set()
         self._held = HeldImages(services, project_id, self._config, names)
         wanted = {place: offer.files[place].size for place in self._paths if self._is_wanted(place)}
         self._awaited = set(wanted)
@@ -71,14 +74,15 @@ class ImportRun:
         with self._turn:
             if self._ended:
                 raise cut_off()
-            new = {}
+            new, held = {}, {}
             for place in sorted(files.keys() & self._awaited):
                 self._awaited.remove(place)
                 path, content = self._paths[place], files[place]
                 if not (has_image_suffix(path) or is_dicom(content)):
                     self._ignored[suffix(path)] += 1
-                elif self._held.find(digest := sha256(content).hexdigest(), self._names(path)):
+                elif image := self._held.find(digest := sha256(content).hexdigest(), self._names(path)):
                     self._outcome.already_there += 1
+                    held[place] = image
                 else:
                     new[place] = self._decoders.submit(self._picture, path, content, digest)
             pictures = {}
@@ -88,7 +92,7 @@ class ImportRun:
                 except UnreadableImage as error:
                     self._skip(place, str(error))
             self._writing.result()
-            self._writing = self._writer.submit(self._write, pictures)
+            self._writing = self._writer.submit(self._write, pictures, held)
 
     def finish(self) -> Imported:
         self.end()
@@ -97,6 +101,7 @@ class ImportRun:
             self._skip(place, "the file could not be read")
         known, outcome = self._services.store.projects.find(self._project_id), self._outcome
         outcome.ignored = dict(self._ignored.most_common())
+        outcome.labels = self._supplied.report if self._offer.table or self._offer.labels_from_folders else None
         outcome.connected = bool(known and known.backend_url)
         outcome.ever_connected = bool(known and known.organization)
         return outcome
@@ -109,10 +114,15 @@ class ImportRun:
             self._writer.shutdown()
 
     def _is_wanted(self, place: int) -> bool:
+        """One that the project has is sent too if labels or fields come with it, so that the client sees progress."""
         file = self._offer.files[place]
         if file.size > MAX_BYTES:
             self._skip(place, TOO_LARGE)
-        elif file.digest and self._held.find(file.digest, self._names(file.path)):
+        elif (
+            file.digest
+            and not self._supplied.has_any_for(place)
+            and self._held.find(file.digest, self._names(file.path))
+        ):
             self._outcome.already_there += 1
         else:
             return True
@@ -143,10 +153,12 @@ class ImportRun:
             raise UnreadableImage(f"as a picture for browsers, {TOO_LARGE}")
         return Picture(path, png, ".png", digest)
 
-    def _write(self, pictures: Mapping[int, Picture]) -> None:
-        """A task is made in one step with its name and digest, so an import can be cut off at any point."""
+    def _write(self, pictures: Mapping[int, Picture], held: Mapping[int, HeldImage]) -> None:
+        """A task is made in one step with its name, digest and label, so an import can be cut off at any point."""
         label_studio = self._services.label_studio
         base_path = urlsplit(self._services.environment.browser_url).path
+        for place, image in held.items():
+            self._complete(place, image)
         # Converting can have made the files larger.
         for places in _batches({place: len(picture.content) for place, picture in pictures.items()}):
             files = [(_upload_name(pictures[place]), pictures[place].content) for place in places]
@@ -157,15 +169,28 @@ class ImportRun:
                     raise
                 raise _needs_more_than_an_image(self._project_id) from None
             tasks = [
-                self._task(pictures[place], upload_address(base_path, upload.file)) | {"file_upload_id": upload.id}
+                self._task(place, pictures[place], upload_address(base_path, upload.file), upload.id)
                 for place, upload in zip(places, uploads, strict=True)
             ]
             label_studio.add_tasks(self._project_id, tasks)
             self._outcome.added += len(tasks)
 
-    def _task(self, picture: Picture, address: str) -> Json:
-        data = {self._config.image_field: address, FILE_NAME_FIELD: picture.name}
-        return {"data": data, "meta": {DIGEST_KEY: picture.digest}}
+    def _task(self, place: int, picture: Picture, address: str, upload_id: int) -> Json:
+        ours = {self._config.image_field: address, FILE_NAME_FIELD: picture.name}
+        task = {"data": ours | self._supplied.fields(place) | ours, "meta": {DIGEST_KEY: picture.digest}}
+        annotations = self._supplied.annotations(place, {})
+        return task | {"file_upload_id": upload_id} | ({"annotations": annotations} if annotations else {})
+
+    def _complete(self, place: int, image: HeldImage) -> None:
+        """Give a task that was there already the labels and fields that it lacks."""
+        if image.task in self._completed or not self._supplied.has_any_for(place):
+            return
+        self._completed.add(image.task)
+        label_studio, fields = self._services.label_studio, self._supplied.fields(place)
+        if any(name not in image.fields for name in fields):
+            label_studio.change_task_data(self._project_id, image.task, lambda data: fields | data)
+        for annotation in self._supplied.annotations(place, self._held.labels.get(image.task, {})):
+            label_studio.add_annotation(image.task, **annotation)
 
 
 def cut_off() -> AiclError:

@@ -1,4 +1,5 @@
 import { $, askFirst, count, counted, el, fill, hint, isEdited, onSubmit, percent, render, saveSettings, table } from "./dom.js";
+import { forManagers } from "./wording.js";
 
 export function setUpControls(project) {
   const save = (form, changes) => saveSettings(project, form, changes);
@@ -63,9 +64,9 @@ export function setUpControls(project) {
 
   onSubmit($("#load"), async (_, { table: { files: [file] } }) => {
     await project.catchUp();
-    const { loaded, already_there, left_out } = await project.run("load", `/labels?name=${encodeURIComponent(file.name)}`, file);
+    const { loaded, already_there, left_out, notes } = await project.run("load", `/labels?name=${encodeURIComponent(file.name)}`, file);
     const causes = Object.entries(left_out).map(([cause, rows]) => `Left out, ${cause}:\n${rows.join("\n")}`);
-    return [`Loaded ${count(loaded)} labels; ${count(already_there)} were there already.`, causes.length > 0 && el("pre", {}, causes.join("\n\n"))];
+    return [`Loaded ${count(loaded)} labels; ${count(already_there)} were there already. ${notes.map(forManagers).join(" ")}`, causes.length > 0 && el("pre", {}, causes.join("\n\n"))];
   });
 }
 

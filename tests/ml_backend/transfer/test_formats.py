@@ -9,6 +9,7 @@ import pytest
 
 from label_config import template
 from ml_backend.config.project_settings import ProjectSettings
+from ml_backend.label_studio.addresses import resolve_path
 from ml_backend.label_studio.annotations import Source
 from ml_backend.label_studio.client import LabelStudio
 from ml_backend.label_studio.config import LabellingConfig
@@ -16,11 +17,12 @@ from ml_backend.label_studio.downloads import Downloader
 from ml_backend.transfer.export_folders import write_class_folders
 from ml_backend.transfer.export_formats import WRITERS
 from ml_backend.transfer.export_rows import ExportRow
-from tests.support.drawings import drawing
+from tests.support.drawings import drawing, inline
 
 OWN_COLUMNS = [
     "task_id",
     "image",
+    "file_name",
     "label",
     "score",
     "source",
@@ -28,6 +30,7 @@ OWN_COLUMNS = [
     "model_version",
     "disputed",
     "image_changed",
+    "in_grid",
 ]
 
 
@@ -59,9 +62,9 @@ def csv_rows(rows):
     ],
 )
 def test_no_cell_or_heading_is_a_formula_and_plain_text_is_left_alone(text, cell):
-    assert csv_rows([row(5, text, text, **{text: text})]) == [
+    assert csv_rows([row(5, text, file_name=text, **{text: text})]) == [
         [*OWN_COLUMNS, cell],
-        ["5", cell, cell, "0.75", "model", "true", "aicl/clip/0", "false", "false", cell],
+        ["5", "x.png", cell, cell, "0.75", "model", "true", "aicl/clip/0", "false", "false", "false", cell],
     ]
 
 
@@ -69,7 +72,7 @@ def test_data_fields_that_come_late_clash_or_vary_in_kind():
     rows = [row(1, age=40, label_=None, mixed=1), row(2, age=2.5, mixed={"é": [1]}, score="theirs", huge=2**70)]
     header, *cells = csv_rows(rows)
     assert header == [*OWN_COLUMNS, "age", "label_", "mixed", "data:score", "huge"]
-    assert [line[9:] for line in cells] == [["40", "", "1", "", ""], ["2.5", "", '{"é": [1]}', "theirs", str(2**70)]]
+    assert [line[11:] for line in cells] == [["40", "", "1", "", ""], ["2.5", "", '{"é": [1]}', "theirs", str(2**70)]]
 
     table = pyarrow.parquet.read_table(written(WRITERS["parquet"], rows)).to_pydict()
     assert list(table) == header
@@ -93,3 +96,34 @@ def test_class_names_cannot_leave_the_folder_or_share_one():
     assert list(files) == [f"{number}.png" for number in range(8)]
     assert len({folder.casefold() for folder in folders} - {"", ".", ".."}) == 8
     assert (folders[0], folders[-1], archive.read("é/7.png")) == ("plain name", "é", drawing(0))
+
+
+@pytest.mark.parametrize(
+    ("address", "name"),
+    [
+        ("/data/upload/3/0123abcd-scan_%C3%A9.png", "scan_é.png"),
+        ("https://ls.example/data/local-files/?d=set/a%20b.png", "set/a b.png"),
+        ("s3://bucket/2027/50%25.png", "2027/50%25.png"),
+        (resolve_path(7, "gs://bucket/a/b.png"), "a/b.png"),
+        ("https://ann:secret@cdn.example/a/b%20c.png?signature=1", "a/b c.png"),
+        ("data:image/png;base64,AAAA", ""),
+    ],
+)
+def test_every_format_has_the_images_original_name(address, name):
+    rows = [row(1, image=address)]
+    assert csv_rows(rows)[1][2] == json.load(written(WRITERS["jsonl"], rows))["file_name"] == name
+    assert json.load(written(WRITERS["json"], rows))[0]["meta"]["file_name"] == name
+
+
+def test_images_keep_their_names_in_class_folders_and_none_replaces_another():
+    paths = {
+        "x/Scan (é) #1.PNG": "a/x/Scan (é) #1.PNG",
+        "X/scan (é) #1.png": "a/X/scan (é) #1 (task 1).png",
+        "slice.tif": "a/slice.tif.png",
+        "IM0001": "a/IM0001.png",
+        "/../..\\up/c:d.png": "a/up/c_d.png",
+    }
+    rows = [row(number, image=inline(drawing(0)), file_name=name) for number, name in enumerate(paths)]
+    downloader = Downloader(LabelStudio("http://127.0.0.1:1", "unused"), [])
+    archive = ZipFile(written(lambda *arguments: write_class_folders(downloader, *arguments), rows))
+    assert archive.namelist() == list(paths.values())

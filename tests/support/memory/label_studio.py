@@ -4,7 +4,7 @@ the real one.
 
 import json
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from copy import deepcopy
 from datetime import UTC, datetime
 from email import message_from_bytes
@@ -140,8 +140,11 @@ class InMemoryLabelStudio:
         return self.projects.add(usual | request.body)
 
     @route("GET", "/api/projects")
-    def list_projects(self, _request):
-        return {"next": None, "results": list(reversed(self.projects.values()))}
+    def list_projects(self, request):
+        projects, size = list(reversed(self.projects.values())), int(request.query.get("page_size", 30))
+        end = size * int(request.query.get("page", 1))
+        following = "the next page" if end < len(projects) else None
+        return {"count": len(projects), "next": following, "results": projects[end - size : end]}
 
     @route("GET", "/api/projects/ID")
     def project(self, _request, project_id):
@@ -214,10 +217,9 @@ class InMemoryLabelStudio:
             nested["annotations", annotation["task"]].append({n: annotation[n] for n in annotation if n in fields})
         for prediction in self.predictions.values():
             nested["predictions", prediction["task"]].append(prediction)
-        known = ("id", "data", "meta", "updated_at", "total_annotations", "annotations", "predictions")
+        known = ("id", "data", "meta", "updated_at", "annotations", "predictions")
         names = [name for name in known if name in fields]
-        given = Counter(annotation["task"] for annotation in self.annotations.where(was_cancelled=False))
-        page = [task | {"total_annotations": given[task["id"]]} for task in tasks[: int(request.query["page_size"])]]
+        page = tasks[: int(request.query["page_size"])]
         return {"total": len(tasks), "tasks": [{n: t.get(n, nested[n, t["id"]]) for n in names} for t in page]}
 
     @route("PATCH", "/api/tasks/ID")

@@ -1,0 +1,1 @@
+"""Turning label files, as people have them, into annotations."""
