@@ -1,46 +1,89 @@
 """Embedding image files, for use without the service."""
 
 import hashlib
+import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from aicl.encoders.encoder import TextEncoder
 from aicl.encoders.interface import ImageEncoder
-from aicl.encoders.loading import load_encoder
+from aicl.encoders.loading import load_encoder, load_text_encoder
 from aicl.encoders.presets import EncoderSpec
-from aicl.errors import UnreadableImage
+from aicl.errors import AiclError, UnreadableImage
+from aicl.io.files import may_be_image, visible_files
 from aicl.io.images import decode
 from aicl.overlap import two_at_a_time
-from aicl.pool import TEXT_VIEW
 from aicl.questions import Floats, Question
+from aicl.vector_cache import VectorCache
+from aicl.views import TEXT_VIEW
 from aicl.voting.zero_shot import class_captions, zero_shot
+
+if TYPE_CHECKING:
+    from aicl.encoders.encoder import TextEncoder
+
+log = logging.getLogger(__name__)
+
+OnSkip = Callable[[Path, str], None]
+"""Is told of a file that cannot be read, and why."""
+
+
+class Embedded(NamedTuple):
+    file: Path
+    digest: str = ""
+    """The SHA-256 of its content."""
+    views: Mapping[str, Floats] = {}
+    """A vector for each, in half precision as the service stores it. Empty if the file cannot be read."""
+    fault: str = ""
+
+
+def refuse(file: Path, fault: str) -> None:
+    raise UnreadableImage(f"{file}: {fault}.")
+
+
+def warn(file: Path, fault: str) -> None:
+    log.warning("Skipped %s: %s.", file, fault)
 
 
 class FileEmbedder:
     def __init__(self, spec: EncoderSpec, device: str | None = None, cache: Path | None = None) -> None:
-        """With a `cache` folder, a model embeds the same list of files only once."""
-        self.spec, self.device, self._cache = spec, device, cache
+        """With a `cache` folder, each image is embedded only once, whatever its name or folder."""
+        self.spec, self.device, self._cache = spec, device, VectorCache(cache)
 
     def images(self, files: Sequence[Path], progress: Callable[[int], None] = lambda count: None) -> dict[str, Floats]:
-        """Each view of the files, in half precision as the service stores it. `progress` is told of each batch."""
-        contents = hashlib.sha256(b"".join(hashlib.sha256(file.read_bytes()).digest() for file in files)).hexdigest()
-        views: dict[str, Floats] = {}
-        for part in (EncoderSpec((model,)) for model in self.spec.models):
-            views |= self._cached(f"{part.key} {contents}", partial(self._embed, part, files, progress))
-        return views
+        """Each view, with a row for each file. `progress` is told of each batch."""
+        return stacked(self.embedded(files, progress))
+
+    def embedded(
+        self, files: Sequence[Path], progress: Callable[[int], None] = lambda count: None, on_skip: OnSkip = refuse
+    ) -> list[Embedded]:
+        """The files that can be read, in order."""
+        found = {file: one for file in files if (one := self._from_cache(file))}
+        progress(len(found))
+        if missing := [file for file in dict.fromkeys(files) if file not in found]:
+            for batch in embedded_batches(load_encoder(self.spec, self.device), missing):
+                for one in batch:
+                    if one.fault:
+                        on_skip(one.file, one.fault)
+                    else:
+                        self._cache.add(self.spec.key, one.digest, one.views)
+                        found[one.file] = one
+                progress(len(batch))
+        return [found[file] for file in files if file in found]
 
     def texts(self, texts: Sequence[str]) -> Floats:
-        distinct, places = np.unique(texts, return_inverse=True)
-        wanted = distinct.tolist()
-        return self._cached(f"{self.spec.text_key} {wanted}", lambda: {TEXT_VIEW: self._text_encoder.embed(wanted)})[
-            TEXT_VIEW
-        ][places]
+        key, digests = self.spec.text_key, {text: _digest(text.encode(errors="replace")) for text in texts}
+        found = {text: views for text, digest in digests.items() if (views := self._cache.find(key, digest))}
+        if missing := sorted(digests.keys() - found.keys()):
+            for text, vector in zip(missing, self._text_encoder.embed(missing), strict=True):
+                found[text] = {TEXT_VIEW: vector}
+                self._cache.add(key, digests[text], found[text])
+        return np.stack([found[text][TEXT_VIEW] for text in texts])
 
     def guesses(self, question: Question, views: Mapping[str, Floats]) -> dict[Question, Floats]:
         """The zero-shot start for a `Vote`; empty if the encoder cannot compare text with images."""
@@ -48,47 +91,65 @@ class FileEmbedder:
         return {question: zero_shot(question, views[model], self.texts(class_captions(question)))} if model else {}
 
     @cached_property
-    def _text_encoder(self) -> TextEncoder:
-        return TextEncoder(self.spec.text_model, self.device)
+    def _text_encoder(self) -> "TextEncoder":
+        return load_text_encoder(self.spec.text_model, self.device)
 
-    def _embed(self, part: EncoderSpec, files: Sequence[Path], progress: Callable[[int], None]) -> dict[str, Floats]:
-        return embed_files(load_encoder(part, self.device), files, progress)
+    def _from_cache(self, file: Path) -> Embedded | None:
+        if not (self._cache.folder and os.access(file, os.R_OK)):
+            return None
+        views = self._cache.find(self.spec.key, digest := _digest(_content(file)))
+        return Embedded(file, digest, views) if views else None
 
-    def _cached(self, name: str, make: Callable[[], dict[str, Floats]]) -> dict[str, Floats]:
-        if self._cache is None:
-            return make()
-        kept = self._cache / f"{hashlib.sha256(name.encode()).hexdigest()}.npz"
-        if not kept.exists():
-            self._cache.mkdir(parents=True, exist_ok=True)
-            np.savez(unfinished := kept.with_suffix(".partial.npz"), allow_pickle=False, **make())
-            unfinished.replace(kept)
-        return dict(np.load(kept))
+
+def images_in(folder: Path) -> list[Path]:
+    """The files that may be images, in the folder and below it."""
+    files = [file for file in visible_files(folder) if may_be_image(file.name)] if folder.is_dir() else []
+    if not files:
+        raise AiclError(f"{folder} holds no images.")
+    return files
+
+
+def stacked(images: Sequence[Embedded]) -> dict[str, Floats]:
+    """Each view, with a row for each image."""
+    return {name: np.stack([image.views[name] for image in images]) for name in images[0].views}
 
 
 def read_picture(file: Path, side: int) -> Image.Image:
     try:
-        return decode(file.read_bytes(), side)
+        return decode(_content(file), side)
     except UnreadableImage as error:
         raise UnreadableImage(f"{file}: {error}.") from None
 
 
-def embed_files(encoder: ImageEncoder, files: Sequence[Path], progress: Callable[[int], None]) -> dict[str, Floats]:
-    batches = []
-    for part, views in embedded_batches(encoder, files):
-        batches.append({name: view.astype(np.float16) for name, view in views.items()})
-        progress(len(part))
-    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+def embedded_batches(encoder: ImageEncoder, files: Sequence[Path]) -> Iterator[list[Embedded]]:
+    """One for every file, in order. No more than two batches are in memory."""
 
+    def prepare(file: Path) -> tuple[Embedded, Any]:
+        try:
+            content = _content(file)
+            return Embedded(file, _digest(content)), encoder.prepare(decode(content, encoder.side))
+        except UnreadableImage as error:
+            return Embedded(file, fault=str(error)), None
 
-def embedded_batches(
-    encoder: ImageEncoder, files: Sequence[Path]
-) -> Iterator[tuple[Sequence[Path], dict[str, Floats]]]:
-    parts = [files[start : start + encoder.batch_size] for start in range(0, len(files), encoder.batch_size)]
+    def embed(start: int) -> list[Embedded]:
+        images, inputs = map(list, zip(*threads.map(prepare, files[start : start + size]), strict=True))
+        readable = [place for place, image in enumerate(images) if not image.fault]
+        views = encoder.embed([inputs[place] for place in readable]) if readable else {}
+        for row, place in enumerate(readable):
+            images[place] = images[place]._replace(views={n: view[row].astype(np.float16) for n, view in views.items()})
+        return images
+
+    size = encoder.batch_size
     with ThreadPoolExecutor(os.cpu_count()) as threads:
+        yield from two_at_a_time(embed, range(0, len(files), size))
 
-        def embed(part: Sequence[Path]) -> dict[str, Floats]:
-            return encoder.embed(
-                list(threads.map(lambda file: encoder.prepare(read_picture(file, encoder.side)), part))
-            )
 
-        yield from zip(parts, two_at_a_time(embed, parts), strict=True)
+def _content(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
+    except OSError as error:
+        raise UnreadableImage(f"the file cannot be opened ({error.strerror})") from None
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -11,13 +11,17 @@ from aicl.audit.session import LABELS_PER_REFIT, Session
 from aicl.audit.target import Target
 from aicl.encoders.presets import EncoderSpec
 from aicl.errors import AiclError
-from aicl.folder import FileEmbedder
-from aicl.io.images import image_files
+from aicl.folder import FileEmbedder, images_in, stacked, warn
+from aicl.model import Guess, Model
 from aicl.pool import Pool
-from aicl.questions import Label, Question
+from aicl.portable.embedding import Embedding
+from aicl.portable.familiarity import Familiarity
+from aicl.portable.tasks import checksum
+from aicl.questions import Floats, Label, Question
 from aicl.selection import LEAST_LEAD, Picker
 from aicl.strategies import default_budget
 from aicl.vote import Vote
+from aicl.voting.zero_shot import Baseline, caption_matches, class_captions
 
 
 class Prediction(NamedTuple):
@@ -31,20 +35,31 @@ class Labeller:
     def __init__(
         self, folder: Path | str, classes: Sequence[str], encoder: str = "clip-dino", cache: Path | str | None = None
     ) -> None:
-        """Embeds the images in `folder` and below it. With a `cache` folder, the same images are embedded only once."""
-        self.files = image_files(Path(folder))
-        if not self.files:
-            raise AiclError(f"{folder} holds no images.")
+        """Embeds the images in `folder` and below it. With a `cache` folder, each image is embedded only once."""
+        files = images_in(Path(folder))
         if isinstance(classes, str) or len(set(classes)) < 2:
             raise AiclError("Give a list of at least two classes.")
         self._question = Question("label", tuple(dict.fromkeys(classes)))
+        self.skipped: dict[Path, str] = {}
+        """The files that cannot be read, with the cause."""
         embedder = FileEmbedder(EncoderSpec.parse(encoder), cache=Path(cache) if cache else None)
-        views = embedder.images(self.files)
+        if not (images := embedder.embedded(files, on_skip=self._skip)):
+            raise AiclError(f"No image in {folder} can be read. {files[0]}: {self.skipped[files[0]]}.")
+        self.files, views = [image.file for image in images], stacked(images)
         self._pool, self._rows = Pool(views), {file.resolve(): row for row, file in enumerate(self.files)}
         self._examples: dict[int, dict[str, Label]] = {}
         self._session = Session(len(self.files))
         self._target: Target | None = None
-        self._guesses = embedder.guesses(self._question, views)
+        self._encoder, self._checksums = embedder.spec, [checksum([image.digest]) for image in images]
+        self._guesses, self._zero_shot = dict[str, Guess](), dict[Question, Floats]()
+        if model := embedder.spec.language_model:
+            captions = embedder.texts(class_captions(self._question))
+            baseline = Baseline.of(matches := caption_matches(views[model], captions))
+            self._guesses["label"] = Guess(captions, baseline)
+            self._zero_shot[self._question] = baseline.log_probabilities(self._question, matches)
+        self._familiarity = Familiarity.fit(
+            self._pool, np.arange(len(images)), lambda rows: {name: view[rows] for name, view in views.items()}
+        )
 
     def picks(self, budget: int) -> Iterator[Path]:
         """The images worth an expert's time: as many as the budget has left. Labels given meanwhile guide the rest."""
@@ -91,7 +106,7 @@ class Labeller:
     def label(self, file: Path | str, label: str) -> None:
         """Any of the images, picked or not."""
         if (row := self._rows.get(Path(file).resolve())) is None:
-            raise AiclError(f"{file} is not one of the folder's images.")
+            raise AiclError(f"{file} is not one of the folder's images, or cannot be read.")
         if label not in self._question.classes:
             raise AiclError(f"There is no class {label!r}. Choose from {', '.join(self._question.classes)}.")
         self._examples[row] = {"label": (label,)}
@@ -109,5 +124,18 @@ class Labeller:
             for file, one, score in zip(self.files, labels, scores, strict=True)
         ]
 
+    def model(self) -> Model:
+        """For new images, from the labels given so far."""
+        checksums = {row: self._checksums[row] for row in self._examples}
+        return Model.of(self._vote(), Embedding(self._encoder), self._guesses, self._familiarity, checksums)
+
+    def save(self, file: Path | str) -> None:
+        """The `model`, which `Model.load` and `aicl predict` read."""
+        self.model().save(file)
+
+    def _skip(self, file: Path, fault: str) -> None:
+        self.skipped[file] = fault
+        warn(file, fault)
+
     def _vote(self) -> Vote:
-        return Vote(self._pool, [self._question], dict(self._examples), zero_shot=self._guesses)
+        return Vote(self._pool, [self._question], dict(self._examples), zero_shot=self._zero_shot)

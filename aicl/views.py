@@ -1,7 +1,7 @@
 """The names of a pool's views, and their weights before any label is known."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -34,6 +34,11 @@ class View(NamedTuple):
     @property
     def name(self) -> str:
         return f"{self.kind}{SLOTS_MARK}{' '.join(map(str, self.slots))}" if self.slots else self.kind
+
+
+def by_slot(views: Mapping[str, Floats], kind: str) -> Floats:
+    """The views of one kind: (rows, slots, width)."""
+    return np.stack([view for name, view in views.items() if View.named(name).kind == kind], axis=1)
 
 
 def prior_weights(views: Sequence[View]) -> Floats:

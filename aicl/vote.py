@@ -1,6 +1,7 @@
 """The prediction that is made locally, from embeddings and examples."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +14,7 @@ from aicl.questions import Floats, Ints, Label, Labels, Question, has_class
 from aicl.voting.calibration import Calibration, margins, shrink_out_of_distribution
 from aicl.voting.class_search import likeness_to_class
 from aicl.voting.predictions import Predictions
-from aicl.voting.regression import Regression
+from aicl.voting.regression import Fit, Regression
 
 # Examples on which the scores are calibrated, each without its own label.
 MAX_HELD_OUT = 250
@@ -25,6 +26,28 @@ FEWEST_FOLDS = 3
 MOST_FOLDS = 10
 # Within those bounds, the number of folds is this divided by the number of examples.
 EXAMPLES_OVER_ALL_FOLDS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """What a ballot has learnt. It applies to any pool that is reduced along the same axes."""
+
+    question: Question
+    fit: Fit
+    calibration: Calibration
+    examples: Floats
+    """The features of some of them."""
+    usual: Floats
+    """How much each of those resembles its nearest other."""
+
+    def __call__(self, pool: Pool, rows: Ints, guesses: Floats | None) -> Floats:
+        """Log probabilities: (rows, decisions, options). The pool is weighted for the question."""
+        calibrated = self.calibration(self.fit(pool, rows, guesses))
+        return shrink_out_of_distribution(calibrated, pool.nearness(rows, self.examples), self.usual)
+
+
+def guesses_from(zero_shot: Floats | None) -> Floats | None:
+    return None if zero_shot is None else softmax(GUESS_SHARPENING * zero_shot, axis=-1)
 
 
 class Ballot:
@@ -42,7 +65,7 @@ class Ballot:
         self.pool, self.question, self.labels, self._groups = pool.about(question.slots), question, labels, groups
         self._rows, self._truth = np.array(list(labels)), question.one_hot(list(labels.values()))
         self._trained = np.isin(self._rows, list(trained_on))
-        self._guesses = None if zero_shot is None else softmax(GUESS_SHARPENING * zero_shot, axis=-1)
+        self._guesses = guesses_from(zero_shot)
         self._regression = Regression(self.pool, self._rows, self._truth, self._trained, self._guesses)
         self.view_weights = self._regression.kernel.weights / self._regression.kernel.weights.sum()
         judged = np.flatnonzero(~self._trained)[:MAX_HELD_OUT]
@@ -57,9 +80,13 @@ class Ballot:
         return self.log_probabilities_at(np.arange(len(self.pool)))
 
     def log_probabilities_at(self, rows: Ints) -> Floats:
-        pool, calibrated = self.pool, self._calibration(self._regression(rows))
-        usual = pool.resemblance(pool.sample(self._rows, MAX_COMPARED), self._rows, ignore_copies=True)
-        return shrink_out_of_distribution(calibrated, pool.resemblance(rows, self._rows), usual)
+        return self.rule(self.pool, rows, self._guesses)
+
+    @cached_property
+    def rule(self) -> Rule:
+        compared = self.pool.sample(self._rows, MAX_COMPARED)
+        usual = self.pool.resemblance(compared, self._rows, ignore_copies=True)
+        return Rule(self.question, self._regression.fit, self._calibration, self.pool.features(compared), usual)
 
     @cached_property
     def held_out(self) -> Floats:

@@ -1,6 +1,5 @@
 """Sending a folder of images to the backend, for `aicl import` and the demo."""
 
-import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from hashlib import file_digest
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from aicl.errors import AiclError
-from aicl.io.files import SUFFIXES, may_be_image, visible_files
+from aicl.io.files import SUFFIXES, may_be_image, name_under, path_text, visible_files
 from ml_backend.client import Backend
 from ml_backend.transfer.importing.models import Imported, ImportPlan, NewProject, Offer, OfferedFile, ProjectLink
 
@@ -19,9 +18,9 @@ ShowProgress = Callable[[str, int, int], None]
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
-        self.name = _text(self.path.name)
+        self.name = path_text(self.path.name)
         self._files = visible_files(self.path)
-        self.names = [_text(file.relative_to(self.path).as_posix()) for file in self._files]
+        self.names = [name_under(self.path, file) for file in self._files]
         if not any(map(may_be_image, self.names)):
             raise AiclError(f"{path} holds no image that ends in {', '.join(SUFFIXES)}.")
 
@@ -40,7 +39,7 @@ class Folder:
             title=title or self.name,
             classes=list(classes),
             multiple=multiple,
-            origin=_text(str(self.path)),
+            origin=path_text(str(self.path)),
             settings=settings,
             connect=False,
         )
@@ -71,8 +70,3 @@ def _digest(file: Path) -> str | None:
     with suppress(OSError), file.open("rb") as content:
         return file_digest(content, "sha256").hexdigest()
     return None
-
-
-def _text(name: str) -> str:
-    """A file's name can have bytes that are not text."""
-    return os.fsencode(name).decode(errors="backslashreplace")

@@ -15,6 +15,16 @@ def visible_files(folder: Path) -> list[Path]:
     return sorted(_files_in(folder, frozenset()))
 
 
+def name_under(folder: Path, file: Path) -> str:
+    """With forward slashes. A file elsewhere keeps its whole path."""
+    return path_text((file.relative_to(folder) if file.is_relative_to(folder) else file).as_posix())
+
+
+def path_text(path: str) -> str:
+    """A file's name can have bytes that are not text."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
 def is_hidden(path: str) -> bool:
     """Whether the file is, or a folder on the way to it. `path` has forward slashes."""
     return any(part.startswith(".") or part in SYSTEM_NAMES for part in path.split("/"))

@@ -19,13 +19,15 @@ LABEL_SEPARATOR = "|"
 MOST_TITLE_LINES = 20
 # An address can be a whole inline image.
 MAX_CELL_LENGTH = 50 * 2**20
+# A lone sign and a plain number are safe, and are common names for classes.
+FORMULA = re.compile(r"(?![+-][\d.]*\Z)\s*[=+\-@]|[\t\r]")
 IMAGE_FILE = re.compile(r"\.(jpe?g|png|webp|gif|bmp|tiff?|dcm)\s*\Z", re.IGNORECASE)
 
 
 def read_table(name: str, content: bytes, wanted: Mapping[str, Sequence[str]]) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row's line number and cells. `wanted` gives each column's possible headings, in lower case.
 
-    The header is the first line that has the first wanted column and at least one other, whatever separates them.
+    The header is the first line that has the first wanted column and another, if there is one, whatever separates them.
     """
     text = CsvText(name, content)
     start, separator, columns = _header(text, wanted)
@@ -82,6 +84,11 @@ def joined_classes(names: Iterable[str]) -> str:
     return LABEL_SEPARATOR.join(re.sub(r"([|\\])", r"\\\1", name) for name in names)
 
 
+def text_cell(text: str) -> str:
+    """Such that no spreadsheet runs it as a formula."""
+    return f"'{text}" if FORMULA.match(text) else text
+
+
 def class_names(cell: str) -> list[str]:
     names = (re.sub(r"\\([|\\])", r"\1", name) for name in re.findall(r"(?:\\[|\\]|[^|])+", cell))
     return [" ".join(name.split()) for name in names if name.strip()]
@@ -105,15 +112,16 @@ def _swallows_rows(lines: list[str], separator: str) -> bool:
 
 
 def _header(text: CsvText, wanted: Mapping[str, Sequence[str]]) -> tuple[int, str, dict[str, int]]:
-    first, second, *_ = wanted
+    first, *others = wanted
     found = [
         (number, separator, columns)
         for separator in SEPARATORS
         for number, cells in enumerate(text.first_lines(separator))
-        if first in (columns := _columns(cells, wanted)) and len(columns) > 1
+        if first in (columns := _columns(cells, wanted)) and len(columns) > bool(others)
     ]
     if not found:
-        raise AiclError(f"{text.name} has no header with the columns {wanted[first][0]} and {wanted[second][0]}.")
+        headings = " and ".join(wanted[key][0] for key in [first, *others[:1]])
+        raise AiclError(f"{text.name} has no header with the column{'s' * bool(others)} {headings}.")
     return min(found, key=lambda one: one[0])
 
 

@@ -33,13 +33,12 @@ MAX_GIVEN = 100
 
 @dataclass(frozen=True)
 class Kernel:
-    pool: Pool
     weights: Floats
     noise: float
 
     @classmethod
     def prior(cls, pool: Pool) -> Self:
-        return cls(pool, DECAY * pool.prior_weights, NOISE)
+        return cls(DECAY * pool.prior_weights, NOISE)
 
     @classmethod
     def fit(cls, pool: Pool, rows: Ints, targets: Floats, trained: Flags) -> Self:
@@ -57,10 +56,7 @@ class Kernel:
             given = np.flatnonzero(trained)[:MAX_GIVEN]
             order = np.concatenate([given, np.flatnonzero(~trained)[:MAX_EXPLAINED]])
             logs = _maximise(pool, rows[order], targets[order], len(given), logs, retrained)
-        return cls(pool, np.exp(logs[:-1]), float(np.exp(logs[-1])))
-
-    def features(self, rows: Ints | slice) -> Floats:
-        return self.pool.features(rows, self.weights)
+        return cls(np.exp(logs[:-1]), float(np.exp(logs[-1])))
 
     def between(self, these: Floats, those: Floats) -> Floats:
         """The covariance of each of `these` features with each of `those`."""

@@ -1,8 +1,9 @@
 """From probabilities to the label and score of each row."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -18,9 +19,42 @@ Options = dict[Question, Ints]
 """For each question, the option taken in each decision: (rows, decisions)."""
 
 
+class Constraints(NamedTuple):
+    """How experts tick the classes of a multiple-choice question."""
+
+    solitary: list[int]
+    """The columns of the classes, such as "No Finding", that they tick only on their own."""
+    never_empty: bool
+
+    @classmethod
+    def of(cls, question: Question, labels: Collection[Label]) -> Self:
+        alone = Counter(label[0] for label in labels if len(label) == 1)
+        accompanied = {name for label in labels if len(label) > 1 for name in label}
+        solitary = {name for name, count in alone.items() if count >= EXAMPLES_FOR_A_CONSTRAINT} - accompanied
+        columns = [column for column, name in enumerate(question.classes) if name in solitary]
+        return cls(columns, len(labels) >= EXAMPLES_FOR_A_CONSTRAINT and all(labels))
+
+    def apply(self, ticks: Ints, log_yes: Floats) -> None:
+        likeliest = log_yes.argmax(axis=1)
+        for column in self.solitary:
+            ticks[(likeliest == column) & (ticks[:, column] == 1)] = np.eye(ticks.shape[1])[column]
+            ticks[likeliest != column, column] = 0
+        if self.never_empty:
+            empty = ~ticks.any(axis=1)
+            ticks[empty, likeliest[empty]] = 1
+
+
 class Predictions:
-    def __init__(self, log_probabilities: Mapping[Question, Floats], examples: Mapping[int, Labels]) -> None:
-        """Each question's array is (rows, decisions, options). A row that is an example keeps its labels."""
+    def __init__(
+        self,
+        log_probabilities: Mapping[Question, Floats],
+        examples: Mapping[int, Labels],
+        constraints: Mapping[Question, Constraints] | None = None,
+    ) -> None:
+        """Each question's array is (rows, decisions, options). A row that is an example keeps its labels.
+
+        The `constraints` are by default those that the examples follow.
+        """
         self.log_probabilities = log_probabilities
         self.options: dict[Question, Ints] = {}
         total = np.zeros(1)
@@ -28,7 +62,8 @@ class Predictions:
             known = {row: labels[question.name] for row, labels in examples.items() if question.name in labels}
             options = logs.argmax(axis=-1)
             if question.multiple:
-                _apply_label_constraints(question, options, logs[..., 1], list(known.values()))
+                followed = constraints[question] if constraints else Constraints.of(question, known.values())
+                followed.apply(options, logs[..., 1])
             chosen = np.take_along_axis(logs, options[..., None], axis=-1).sum(axis=(1, 2))
             for row, label in known.items():
                 options[row], chosen[row] = question.encode(label), 0
@@ -77,17 +112,3 @@ class Predictions:
             place = question.classes.index(name)
             ticked |= chosen[:, place] == 1 if question.multiple else chosen[:, 0] == place
         return ticked
-
-
-def _apply_label_constraints(question: Question, ticks: Ints, log_yes: Floats, examples: list[Label]) -> None:
-    """Tick as experts do: never nothing if they never do, and a class such as "No Finding" only on its own."""
-    likeliest = log_yes.argmax(axis=1)
-    alone = Counter(label[0] for label in examples if len(label) == 1)
-    accompanied = {name for label in examples if len(label) > 1 for name in label}
-    for column, name in enumerate(question.classes):
-        if alone[name] >= EXAMPLES_FOR_A_CONSTRAINT and name not in accompanied:
-            ticks[(likeliest == column) & (ticks[:, column] == 1)] = np.eye(len(question.classes))[column]
-            ticks[likeliest != column, column] = 0
-    if len(examples) >= EXAMPLES_FOR_A_CONSTRAINT and all(examples):
-        empty = ~ticks.any(axis=1)
-        ticks[empty, likeliest[empty]] = 1

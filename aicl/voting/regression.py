@@ -1,5 +1,7 @@
 """Gaussian-process regression from a pool's features to one-hot labels, refined on the unlabelled images."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 from scipy.linalg import solve
 from scipy.special import softmax
@@ -24,6 +26,39 @@ PRIOR_CREDIBLE = 0.3
 MOST_CREDIT = 1.0
 
 
+@dataclass(frozen=True, eq=False)
+class Start:
+    """The outputs before any example is consulted."""
+
+    even_odds: Floats
+    credit: float = 0
+    """The share of the guesses that is added to them."""
+
+    def __call__(self, rows: Ints, guesses: Floats | None) -> Floats:
+        start = np.tile(self.even_odds.astype(np.float32), (len(rows), 1, 1))
+        return start if guesses is None else start + self.credit * self.leaning(guesses[rows])
+
+    def leaning(self, guesses: Floats) -> Floats:
+        return (guesses - self.even_odds).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """All that a regression has learnt. It applies to any pool that is reduced along the same axes."""
+
+    kernel: Kernel
+    start: Start
+    centres: Floats
+    duals: Floats
+
+    def __call__(self, pool: Pool, rows: Ints, guesses: Floats | None) -> Floats:
+        outputs = self.start(rows, guesses)
+        for chunk in row_chunks(len(rows)):
+            covariance = self.kernel.between(pool.features(rows[chunk], self.kernel.weights), self.centres)
+            outputs[chunk] += np.tensordot(covariance, self.duals, axes=1)
+        return outputs
+
+
 class Regression:
     def __init__(self, pool: Pool, rows: Ints, truth: Floats, trained: Flags, guesses: Floats | None = None) -> None:
         """`truth` is one-hot, (rows, decisions, options). `trained` flags the rows that a retrained view has seen.
@@ -32,12 +67,11 @@ class Regression:
         starts from them as far as the labels bear them out.
         """
         seen = truth.any(axis=0)
-        even_odds = seen / seen.sum(axis=-1, keepdims=True)
-        self.kernel = Kernel.fit(pool, rows, truth - even_odds, trained)
-        self._start = np.broadcast_to(even_odds.astype(np.float32), (len(pool), *seen.shape))
+        self._pool, self._guesses, self._start = pool, guesses, Start(seen / seen.sum(axis=-1, keepdims=True))
+        targets = truth - self._start.even_odds
+        self.kernel = Kernel.fit(pool, rows, targets, trained)
         if guesses is not None:
-            leaning = (guesses - even_odds).astype(np.float32)
-            self._start = self._start + self._credit(rows, truth - even_odds, leaning[rows]) * leaning
+            self._start = replace(self._start, credit=self._credit(rows, targets, self._start.leaning(guesses[rows])))
 
         unlabelled = pool.sample(np.setdiff1d(np.arange(len(pool)), rows), MAX_UNLABELLED)
         anchors = self._anchors(rows, truth)
@@ -56,17 +90,13 @@ class Regression:
 
     def __call__(self, rows: Ints) -> Floats:
         """Outputs of shape (rows, decisions, options), near 1 for the right option and 0 for the others."""
-        outputs = self._start[rows]
-        for chunk in row_chunks(len(rows)):
-            covariance = self.kernel.between(self.kernel.features(rows[chunk]), self._centres)
-            outputs[chunk] += np.tensordot(covariance, self._duals, axes=1)
-        return outputs
+        return self.fit(self._pool, rows, self._guesses)
 
     def _credit(self, rows: Ints, targets: Floats, leaning: Floats) -> float:
         """The posterior mean of the share of the guesses to start from, which may well be none."""
         count = min(len(rows), MAX_EXPLAINED)
         targets, leaning = targets[:count].reshape(count, -1), leaning[:count].reshape(count, -1)
-        features = self.kernel.features(rows[:count])
+        features = self._pool.features(rows[:count], self.kernel.weights)
         precision = np.linalg.inv(self.kernel.between(features, features) + self.kernel.noise * np.eye(count))
         shares = np.linspace(0, MOST_CREDIT, 11)
         misfits = np.array([np.sum(rest * (precision @ rest)) for rest in (targets - s * leaning for s in shares)])
@@ -85,8 +115,8 @@ class Regression:
         return np.concatenate([first, others[np.argsort(-misfit)[: len(first)]]])
 
     def _solve(self, rows: Ints, truth: Floats, noise: Floats) -> None:
-        self._centres = self.kernel.features(rows)
-        covariance = self.kernel.between(self._centres, self._centres) + np.diag(noise)
-        targets = truth - self._start[rows]
+        centres = self._pool.features(rows, self.kernel.weights)
+        covariance = self.kernel.between(centres, centres) + np.diag(noise)
+        targets = truth - self._start(rows, self._guesses)
         duals = solve(covariance, targets.reshape(len(rows), -1), assume_a="pos")
-        self._duals = duals.reshape(targets.shape).astype(np.float32)
+        self.fit = Fit(self.kernel, self._start, centres, duals.reshape(targets.shape).astype(np.float32))

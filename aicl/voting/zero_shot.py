@@ -1,5 +1,8 @@
 """Predictions from class names and descriptions alone, for an encoder with a text tower."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 from scipy.special import log_softmax
 
@@ -18,12 +21,32 @@ def class_captions(question: Question) -> list[str]:
     return [caption.strip() for caption in captions]
 
 
+def caption_matches(images: Floats, captions: Floats) -> Floats:
+    """(images, classes), from unit vectors of the images and of `class_captions`."""
+    return images.astype(np.float32) @ captions.astype(np.float32).T
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """How well each caption matches a pool's images. One that suits them all says nothing about any of them."""
+
+    usual: Floats
+    spread: Floats
+
+    @classmethod
+    def of(cls, matches: Floats) -> Self:
+        usual = matches.mean(axis=0) * len(matches) / sum(matches.shape)
+        return cls(usual, (matches - usual).std(axis=0) + 1e-6)
+
+    def log_probabilities(self, question: Question, matches: Floats) -> Floats:
+        """(images, decisions, options)."""
+        if question.multiple:
+            yes = (matches - self.usual) / self.spread - TICK_LEVEL
+            return log_softmax(np.stack([np.zeros_like(yes), yes], axis=-1), axis=-1)
+        return log_softmax(SHARPNESS * (matches - self.usual)[:, None], axis=-1)
+
+
 def zero_shot(question: Question, images: Floats, captions: Floats) -> Floats:
-    """Log probabilities (images, decisions, options) from unit vectors of the images and of `class_captions`."""
-    matches = images.astype(np.float32) @ captions.astype(np.float32).T
-    # A caption that suits every image of the pool says nothing about any of them.
-    matches -= matches.mean(axis=0) * len(matches) / (len(matches) + len(captions))
-    if question.multiple:
-        yes = matches / (matches.std(axis=0) + 1e-6) - TICK_LEVEL
-        return log_softmax(np.stack([np.zeros_like(yes), yes], axis=-1), axis=-1)
-    return log_softmax(SHARPNESS * matches[:, None], axis=-1)
+    """The log probabilities of a pool's own images."""
+    matches = caption_matches(images, captions)
+    return Baseline.of(matches).log_probabilities(question, matches)

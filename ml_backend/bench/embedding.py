@@ -1,7 +1,6 @@
 """From image files to stored embeddings, beside plain open_clip."""
 
 import copy
-import hashlib
 import os
 import tempfile
 import time
@@ -19,7 +18,7 @@ from torch.utils.data import DataLoader, Dataset
 from aicl.encoders.backbone import Backbone
 from aicl.encoders.encoder import Encoder
 from aicl.encoders.interface import ImageEncoder
-from aicl.folder import embedded_batches, read_picture
+from aicl.folder import embedded_batches, read_picture, refuse, stacked
 from aicl.questions import Floats
 from ml_backend.bench import Figures
 from ml_backend.store import Store
@@ -91,9 +90,11 @@ def stored_rate(encoder: ImageEncoder, files: Sequence[Path], folder: Path) -> t
     migrate(store.engine)
     list(embedded_batches(encoder, files[:WARM_UP]))
     started = time.perf_counter()
-    for part, views in embedded_batches(encoder, files):
-        digests += [hashlib.sha256(file.read_bytes()).hexdigest() for file in part]
-        store.embeddings.add("bench", digests[-len(part) :], views)
+    for batch in embedded_batches(encoder, files):
+        for image in (image for image in batch if image.fault):
+            refuse(image.file, image.fault)
+        digests += [image.digest for image in batch]
+        store.embeddings.add("bench", digests[-len(batch) :], stacked(batch))
     return len(files) / (time.perf_counter() - started), store.embeddings.views("bench", digests)
 
 

@@ -239,7 +239,7 @@ def embedded(path: Path, encoder: str, limit: int | None, skip: int = 0, needs_d
         dataset.domains()
     embedder = FileEmbedder(spec, environment.device, cache=environment.data_folder / "bench")
     with Progress(console=progress_console, transient=True) as bar:
-        step = bar.add_task("Embedding", total=len(dataset.rows) * len(spec.models))
+        step = bar.add_task("Embedding", total=len(dataset.rows))
         return Subject.embed(dataset, embedder, lambda count: bar.advance(step, count))
 
 

@@ -65,11 +65,11 @@ def print_loading(report: Loading, dry_run: bool = False) -> None:
         console.print(plain(note))
 
 
-def print_by_cause(outcome: str, by_cause: Mapping[str, list[str]]) -> None:
+def print_by_cause(outcome: str, by_cause: Mapping[str, list[str]], most: int = MOST_ROWS_NAMED) -> None:
     for cause, rows in by_cause.items():
-        more = [f"  and {len(rows) - MOST_ROWS_NAMED:,} more, which --json lists"] * (len(rows) > MOST_ROWS_NAMED)
+        more = [f"  and {len(rows) - most:,} more, which --json lists"] * (len(rows) > most)
         console.print(
             plain(f"{outcome}, {cause}:", "yellow"),
-            *map(plain, [*(f"  {row}" for row in rows[:MOST_ROWS_NAMED]), *more]),
+            *map(plain, [*(f"  {row}" for row in rows[:most]), *more]),
             sep="\n",
         )

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.live import Live
 
 from aicl.errors import AiclError
-from ml_backend.cli import bench, importing, lmm, mending, operating, quality, training, transfer
+from ml_backend.cli import bench, importing, lmm, mending, models, operating, quality, training, transfer
 from ml_backend.cli.arguments import PROJECT_ID, AsJson, ProjectId
 from ml_backend.cli.display import console, plain, status_view
 from ml_backend.cli.setting_options import changes_in, with_setting_options
@@ -103,6 +103,7 @@ app.add_typer(mending.app)
 app.add_typer(training.app)
 app.add_typer(quality.app)
 app.add_typer(transfer.app)
+app.add_typer(models.app)
 app.add_typer(bench.app, name="bench")
 
 

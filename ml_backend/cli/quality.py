@@ -10,6 +10,7 @@ from rich.table import Table
 from aicl.errors import AiclError
 from ml_backend.cli.arguments import AsJson, ProjectId
 from ml_backend.cli.display import console, plain
+from ml_backend.cli.outputs import save_reply, written_whole
 from ml_backend.client import Backend
 from ml_backend.config.lanes import Lane
 from ml_backend.reports.insights import Insights
@@ -62,8 +63,8 @@ def report(
         raise AiclError("Give --output a file name that ends in .html.")
     if output:
         backend.read_labels(project_id)
-        with backend.stream("GET", f"/{project_id}/report") as reply:
-            output.write_bytes(reply.read())
+        with backend.stream("GET", f"/{project_id}/report") as reply, written_whole(output) as made:
+            save_reply(reply, made)
         print(f"Wrote {output}.")
         return
     backend.catch_up(project_id)

@@ -1,7 +1,6 @@
 """The commands that move labels out of a project and into it."""
 
 import sys
-import tempfile
 from pathlib import Path
 from typing import Annotated
 from zipfile import ZipFile
@@ -20,6 +19,7 @@ from ml_backend.cli.label_files import (
     load_options,
     print_loading,
 )
+from ml_backend.cli.outputs import save_reply, written_whole
 from ml_backend.client import Backend
 from ml_backend.config.lanes import Lane
 from ml_backend.reports.status import SUMMARY_HEADER, Loading
@@ -84,18 +84,12 @@ def export(
             sys.stdout.buffer.writelines(text.encode() for text in reply.iter_text())
             print(summary, file=sys.stderr)
             return
-        try:
-            # Beside the target, so that it can be put in place in one step.
-            with tempfile.TemporaryDirectory(prefix=".aicl-", dir=output.resolve().parent) as scratch:
-                with (made := Path(scratch, "download")).open("wb") as file:
-                    file.writelines(reply.iter_bytes())
-                if folders:
-                    with ZipFile(made) as archive:
-                        (made := Path(scratch, "folders")).mkdir()
-                        archive.extractall(made)
-                made.replace(output.resolve())
-        except OSError as error:
-            raise AiclError(f"Cannot write {output}: {error.strerror}.") from None
+        with written_whole(output) as made:
+            save_reply(reply, download := made.with_suffix(".zip") if folders else made)
+            if folders:
+                with ZipFile(download) as archive:
+                    made.mkdir()
+                    archive.extractall(made)
     print(f"Wrote {output}: {summary}")
 
 

@@ -10,7 +10,7 @@ from aicl.pool import Pool
 from aicl.questions import Floats, Labels, Question
 from aicl.slots import SlotViews
 from aicl.vote import Vote
-from aicl.voting.zero_shot import class_captions, zero_shot
+from aicl.voting.zero_shot import Baseline, caption_matches, class_captions
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +47,18 @@ class Snapshot:
         self._last_vote[:] = [vote := Vote(self.pool, questions, examples, self.trained_on, guesses, groups)]
         return vote
 
-    def _guess(self, question: Question, captions: Mapping[str, Floats]) -> Floats:
+    def matches(self, question: Question, captions: Floats) -> Floats:
+        """Of the images that the question is about, with each of its classes' captions."""
         images = self.captionable
         if question.slots and self.captionable_by_slot is not None:
             images = self.captionable_by_slot[:, question.slots].mean(axis=1)
         assert images is not None
-        return zero_shot(question, images, np.stack([captions[text] for text in class_captions(question)]))
+        return caption_matches(images, captions)
+
+    def _guess(self, question: Question, captions: Mapping[str, Floats]) -> Floats:
+        matches = self.matches(question, caption_vectors(question, captions))
+        return Baseline.of(matches).log_probabilities(question, matches)
+
+
+def caption_vectors(question: Question, captions: Mapping[str, Floats]) -> Floats:
+    return np.stack([captions[text] for text in class_captions(question)])

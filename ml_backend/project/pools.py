@@ -8,7 +8,7 @@ import numpy as np
 from aicl.pool import Pool
 from aicl.questions import Floats, Ints
 from aicl.slots import SlotViews, TaskImages
-from aicl.views import TEXT_VIEW, View
+from aicl.views import TEXT_VIEW, by_slot
 from ml_backend.fingerprint import fingerprint
 from ml_backend.planning.setup import Setup
 from ml_backend.planning.snapshot import Snapshot
@@ -77,25 +77,25 @@ def _snapshot(store: Store, setup: Setup, items: dict[str, TaskRow], base: Snaps
     added = {item: task for item, task in items.items() if item not in kept}
     rows, tasks = kept | {item: row for row, item in enumerate(added, len(kept))}, list(added.values())
     slot_views = base.slot_views if base else _slot_views(store, setup, tasks, lists)
-    language_model, by_slot = setup.encoder.language_model, None
+    language_model, vectors = setup.encoder.language_model, None
 
     def read(wanted: Ints) -> dict[str, Floats]:
-        nonlocal by_slot
+        nonlocal vectors
         views = pool_views(store, setup, [tasks[row] for row in (wanted - len(kept)).tolist()], slot_views)
         if language_model:
-            own = np.stack([view for name, view in views.items() if View.named(name).kind == language_model], axis=1)
-            if by_slot is None:
-                by_slot = np.empty((len(rows), *own.shape[1:]), dtype=np.float16)
-                by_slot[: len(kept)] = base.captionable_by_slot if base else 0
-            by_slot[wanted] = own
+            own = by_slot(views, language_model)
+            if vectors is None:
+                vectors = np.empty((len(rows), *own.shape[1:]), dtype=np.float16)
+                vectors[: len(kept)] = base.captionable_by_slot if base else 0
+            vectors[wanted] = own
         return views
 
     pool = base.pool.extended(read, len(rows)) if base else Pool.streamed(read, len(rows))
-    by_slot = base.captionable_by_slot if base and by_slot is None else by_slot
-    captionable = None if by_slot is None else by_slot.mean(axis=1) if len(lists) > 1 else by_slot[:, 0]
+    vectors = base.captionable_by_slot if base and vectors is None else vectors
+    captionable = None if vectors is None else vectors.mean(axis=1) if len(lists) > 1 else vectors[:, 0]
     trained = set(setup.version.trained_on) if setup.version else set()
     trained_rows = frozenset(rows[item] for item, task in items.items() if task.content in trained)
-    return Snapshot(setup.encoder_keys, setup.model_version, rows, pool, trained_rows, captionable, slot_views, by_slot)
+    return Snapshot(setup.encoder_keys, setup.model_version, rows, pool, trained_rows, captionable, slot_views, vectors)
 
 
 def slots_with_lists(setup: Setup, tasks: Iterable[TaskRow]) -> tuple[bool, ...]:
@@ -109,7 +109,7 @@ def _slot_views(store: Store, setup: Setup, tasks: Sequence[TaskRow], lists: tup
     if lists == ONE_IMAGE:
         return None
     shuffled = [tasks[row] for row in np.random.default_rng(0).permutation(len(tasks))]
-    return SlotViews(lists, task_images(store, setup, next(_batches(shuffled))))
+    return SlotViews.fit(lists, task_images(store, setup, next(_batches(shuffled))))
 
 
 def pool_views(store: Store, setup: Setup, tasks: Sequence[TaskRow], slot_views: SlotViews | None) -> dict[str, Floats]:

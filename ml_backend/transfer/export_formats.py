@@ -3,14 +3,13 @@
 import csv
 import io
 import json
-import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from typing import IO, Any
 
-from aicl.io.tables import joined_classes
+from aicl.io.tables import joined_classes, text_cell
 from aicl.questions import Label
 from ml_backend.label_studio.annotations import Source
 from ml_backend.label_studio.config import LabellingConfig
@@ -21,8 +20,6 @@ from ml_backend.transfer.file_names import FILE_NAME_FIELD, file_name_cell
 
 # Held in memory while a Parquet file is written.
 ROWS_PER_BATCH = 5000
-# A lone sign and a plain number are safe, and are common names for classes.
-FORMULA = re.compile(r"(?![+-][\d.]*\Z)\s*[=+\-@]|[\t\r]")
 
 Writer = Callable[[Iterable[ExportRow], LabellingConfig, IO[bytes]], None]
 
@@ -142,6 +139,4 @@ def _text(value: Any) -> str | None:
 
 
 def _cell(value: Any) -> str:
-    """Such that no spreadsheet runs it as a formula."""
-    text = _text(value) or ""
-    return f"'{text}" if isinstance(value, str) and FORMULA.match(text) else text
+    return text_cell(value) if isinstance(value, str) else _text(value) or ""

@@ -1,8 +1,9 @@
-"""The manager's routes for moving labels in and out."""
+"""The manager's routes for moving labels in and out, and for the model."""
 
 import tempfile
 from contextlib import ExitStack
 from functools import partial
+from io import BytesIO
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query, Request
@@ -11,6 +12,7 @@ from starlette.background import BackgroundTask
 
 from aicl.errors import AiclError
 from ml_backend.config.lanes import Lane
+from ml_backend.project.models import project_model
 from ml_backend.project.pool_questions import Pools, probabilities
 from ml_backend.project.services import Services
 from ml_backend.reports.status import SUMMARY_HEADER
@@ -57,6 +59,12 @@ def transfer_routes(services: Services, pools: Pools) -> APIRouter:
         page = quality_report(services, services.setup(project_id), pools.ask(probabilities, project_id))
         headers = {"Content-Disposition": f"attachment; filename=project-{project_id}-report.html"}
         return Response(page.encode(errors="replace"), headers=headers, media_type="text/html")
+
+    @routes.get("/{project_id}/model")
+    def model(project_id: int) -> Response:
+        project_model(store, pools, project_id).save(file := BytesIO())
+        headers = {"Content-Disposition": f"attachment; filename=project-{project_id}.aicl"}
+        return Response(file.getbuffer(), headers=headers, media_type="application/octet-stream")
 
     @routes.post("/{project_id}/labels")
     def load_labels(

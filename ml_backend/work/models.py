@@ -1,16 +1,16 @@
-"""The models that a worker holds in memory. Each kind imports its library only when it is first asked for."""
+"""The models that a worker holds in memory."""
 
 import logging
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from cachetools import LRUCache, cached
 
 from aicl.encoders.interface import ImageEncoder
-from aicl.encoders.loading import load_encoder
+from aicl.encoders.loading import load_encoder, load_head, load_text_encoder, load_tower
 from aicl.encoders.presets import EncoderSpec
-from aicl.plugins import IMPORTING
 from aicl.questions import Floats
 from ml_backend.project.services import Services
 
@@ -27,15 +27,13 @@ class Models:
         self._versions, self._device = services.store.versions, services.environment.device
         self.encoder = _kept(self._load_encoder)
         self.tower = _kept(self._load_tower)
-        self._text_encoder = _kept(self._load_text_encoder)
+        self._text_encoder = _kept(partial(load_text_encoder, device=self._device))
 
     def embed_texts(self, model: str, texts: list[str]) -> Floats:
         return self._text_encoder(model).embed(texts)
 
     def apply_head(self, key: str, views: dict[str, Floats]) -> dict[str, Floats]:
-        with IMPORTING:
-            from aicl.cci.networks import Head
-        return Head.load(self._versions.weights(key)).embed(views)
+        return load_head(self._versions.weights(key)).embed(views)
 
     def _load_encoder(self, spec: EncoderSpec) -> ImageEncoder:
         encoder = load_encoder(spec, self._device)
@@ -43,15 +41,7 @@ class Models:
         return encoder
 
     def _load_tower(self, base: EncoderSpec, key: str) -> ImageEncoder:
-        with IMPORTING:
-            from aicl.cci.networks import Tower
-            from aicl.encoders.encoder import Encoder
-        return Encoder([Tower.load(base.models[0], self._versions.weights(key))], self._device)
-
-    def _load_text_encoder(self, model: str) -> Any:
-        with IMPORTING:
-            from aicl.encoders.encoder import TextEncoder
-        return TextEncoder(model, self._device)
+        return load_tower(base, self._versions.weights(key), self._device)
 
 
 def _kept(load: Function) -> Function:

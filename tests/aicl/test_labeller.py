@@ -41,3 +41,25 @@ def test_finishing_a_folder_and_what_skipping_does(tmp_path):
         labeller.label(file, ("disc", "square")[int(file.stem) % 2])
     assert (labeller.done, len(asked) == len(set(asked)) < 60) == (True, True)
     assert sum(label == ("disc", "square")[int(file.stem) % 2] for file, label, _ in labeller.predictions()) >= 68
+
+
+@pytest.mark.torch
+def test_a_saved_model_labels_new_files_as_the_labeller_would(tmp_path):
+    from aicl.labeller import Labeller
+    from aicl.model import Model
+
+    (folder := tmp_path / "images").mkdir()
+    for seed in range(16):
+        (folder / f"{seed}.png").write_bytes(drawing(seed, seed % 2, not seed % 2))
+    (damaged := folder / "damaged.png").write_bytes(b"not a picture")
+    labeller = Labeller(folder, ["square", "disc"], "clip", cache=tmp_path / "cache")
+    assert (list(labeller.skipped), len(labeller.files)) == ([damaged], 16)
+    for file in labeller.picks(6):
+        labeller.label(file, ("disc", "square")[int(file.stem) % 2])
+    labeller.save(tmp_path / "shapes.aicl")
+
+    (new := tmp_path / "new.png").write_bytes(drawing(99, square=True))
+    *again, last = Model.load(tmp_path / "shapes.aicl").predict([*labeller.files, damaged, new])
+    assert [(one.file, one.label) for one in again] == [one[:2] for one in labeller.predictions()]
+    assert [one.score for one in again] == pytest.approx([one.score for one in labeller.predictions()], abs=0.02)
+    assert (last.file, last.label) == (new, "square")

@@ -1,5 +1,6 @@
 """Retraining, borrowing, zero-shot and data that changes."""
 
+from base64 import b64decode
 from statistics import mean
 
 import httpx
@@ -7,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 from safetensors.numpy import load
 
+from aicl.model import Model
 from ml_backend.store import Store
 from tests.support.drawings import SHAPES, import_shapes
 from tests.support.users import DIGIT_CONFIG, Project, chosen, eventually
@@ -21,6 +23,18 @@ def shapes(aicl, manager):
     aicl("connect", project.id, "--budget", 40)
     aicl.wait(project)
     return project, labelled
+
+
+def check_the_exported_model(aicl, project, depth):
+    """It has the retrained weights, and gives the service's probabilities."""
+    aicl("export-model", project.id, "--output", file := aicl.home / f"{depth}.aicl")
+    model, rows = Model.load(file), list(aicl.records(project, "--probabilities").values())[-4:]
+    files = [aicl.home / f"{row['task_id']}.png" for row in rows]
+    for image, row in zip(files, rows, strict=True):
+        image.write_bytes(b64decode(row["image"].partition(",")[2]))
+    assert model.embedding.retraining.depth == depth
+    found = [one.probabilities["label"]["disc"] for one in model.predict(files)]
+    assert found == pytest.approx([row["probability:disc"] for row in rows], abs=0.005)
 
 
 @pytest.mark.reported("label-studio#5910", "label-studio-ml-backend#99", "label-studio-ml-backend#97")
@@ -48,6 +62,7 @@ def test_the_start_training_button_then_versions_and_rollback(aicl, manager, pag
     assert project.accuracy(labelled) == 1
     [shown] = project.next()["predictions"]
     assert (bool(shown["result"]), shown["score"] > 0.5) == (True, True)
+    check_the_exported_model(aicl, project, "head")
 
     before = aicl.json("status", project.id)["jobs"]["train"]["finished"]
     httpx.post(f"{aicl.url}/train", json={"project": f"{project.id}.0"}, auth=("aicl", aicl("secret").strip()))
@@ -69,6 +84,7 @@ def test_fine_tuning_blocks_embeds_later_imports_with_the_new_weights(aicl, shap
     import_shapes(project, range(60, 64))
     assert aicl.wait(project)["embedding"]["done"] == 60
     assert project.accuracy(labelled) == 1
+    check_the_exported_model(aicl, project, "blocks")
 
 
 def test_picks_go_on_during_training_which_can_be_cancelled(aicl, manager, shapes):

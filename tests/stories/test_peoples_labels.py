@@ -248,7 +248,7 @@ def test_a_new_address_for_the_same_image_changes_nothing(world, aicl, manager, 
     address = world.add_local_file("moved.png", drawing(0, disc=True))
     manager("PATCH", f"/api/tasks/{labelled[0]}", {"data": {"image": address, "hospital": "False"}})
     assert aicl.wait(project)["label_problems"] == []
-    assert aicl.records(project)[labelled[0]] == before | {"image": address}
+    assert aicl.records(project)[labelled[0]] == before | {"image": address, "file_name": "moved.png"}
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from aicl.errors import AiclError
-from aicl.io.tables import plain_heading
+from aicl.io.tables import FORMULA, plain_heading
 from ml_backend.label_studio.annotations import Statement
-from ml_backend.transfer.export_formats import FORMULA
 
 # In one file, empty ones included.
 MAX_CELLS = 20_000_000

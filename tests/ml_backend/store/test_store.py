@@ -10,7 +10,7 @@ from aicl.lmm.caps import Caps
 from ml_backend.config.lanes import Lane
 from ml_backend.fingerprint import fingerprint
 from ml_backend.label_studio.annotations import Verdict
-from ml_backend.project.pools import pool_views
+from ml_backend.project.pools import task_images
 from ml_backend.store import Store, answers, versions
 from ml_backend.store.formats import migrate
 from ml_backend.store.images import Fetch
@@ -148,9 +148,9 @@ def test_a_task_with_several_images_is_one_item_once_all_are_embedded(store):
     )
     embed(1, 1, B)
     tasks = store.tasks.rows(Scope(1))
-    setup = SimpleNamespace(encoder_keys=["encoder"], config=SimpleNamespace(question_field=None))
+    setup = SimpleNamespace(encoder_keys=["encoder"])
     assert [task.item for task in tasks] == [f"{A}+{B}", C]
-    assert pool_views(store, setup, tasks)["view"].tolist() == [[0.5, 0.5, 0], [0, 0, 1]]
+    assert task_images(store, setup, tasks).views["view"].tolist() == np.eye(3).tolist()
 
     store.tasks.mirror(1, [mirrored(1, ["left", "replaced"])])
     assert waiting() == [(1, 1)]

@@ -1,0 +1,1 @@
+"""The parts of a saved model. `aicl.model` puts them together."""
