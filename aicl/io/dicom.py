@@ -2,11 +2,18 @@
 
 from collections.abc import Callable
 from io import BytesIO
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from aicl.errors import UnreadableImage
+from aicl.io.levels import scaled, value_range
+from aicl.questions import Flags
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
 
 DEFLATED = b"1.2.840.10008.1.2.1.99"
 
@@ -16,7 +23,7 @@ def is_dicom(content: bytes) -> bool:
 
 
 def read_dicom(content: bytes, before_decoding: Callable[[int], object]) -> Image.Image:
-    """Greyscale with no stored window comes as floats, to be stretched over its own range.
+    """Greyscale with no stored window is stretched over its own range.
 
     `before_decoding` is given the number of pixels.
     """
@@ -39,11 +46,32 @@ def read_dicom(content: bytes, before_decoding: Callable[[int], object]) -> Imag
     if frame.ndim == 3:
         return Image.fromarray((frame >> max(dataset.BitsStored - 8, 0)).astype(np.uint8))
 
-    levels, inverted = pixels.apply_modality_lut(frame, dataset).astype(np.float32), colours == "MONOCHROME1"
-    if dataset.get("WindowCenter") is not None and dataset.get("WindowWidth"):
-        centre, width = (float(np.ravel(value)[0]) for value in (dataset.WindowCenter, dataset.WindowWidth))
-        shares = np.clip((levels - centre) / width + 0.5, 0, 1)
-        return Image.fromarray(np.rint(255 * (1 - shares if inverted else shares)).astype(np.uint8))
-    if dataset.get("VOILUTSequence"):
-        levels = pixels.apply_voi(levels.astype(int), dataset).astype(np.float32)
-    return Image.fromarray(-levels if inverted else levels)
+    levels = pixels.apply_modality_lut(frame, _holder_of(dataset, "PixelValueTransformationSequence")).astype(
+        np.float32
+    )
+    window, padding = _holder_of(dataset, "FrameVOILUTSequence"), _padding(dataset, frame)
+    has_window = window.get("WindowCenter") is not None and window.get("WindowWidth")
+    if not has_window and window.get("VOILUTSequence"):
+        levels = pixels.apply_voi(levels.astype(int), window).astype(np.float32)
+    levels[padding] = np.nan
+    low, high = value_range(levels)
+    if has_window:
+        centre, width = (float(np.ravel(value)[0]) for value in (window.WindowCenter, window.WindowWidth))
+        # A window that misses all the data would show nothing.
+        if centre - width / 2 < high and low < centre + width / 2:
+            low, high = centre - width / 2, centre + width / 2
+    return Image.fromarray(scaled(levels, *((high, low) if colours == "MONOCHROME1" else (low, high))))
+
+
+def _holder_of(dataset: "Dataset", sequence: str) -> "Dataset":
+    """Enhanced CT and MR keep in a sequence what other files have at their top level."""
+    groups = (dataset.get(f"{kind}FunctionalGroupsSequence") for kind in ("PerFrame", "Shared"))
+    return next((group[0][sequence][0] for group in groups if group and group[0].get(sequence)), dataset)
+
+
+def _padding(dataset: "Dataset", frame: NDArray[Any]) -> Flags:
+    """The pixels outside the scanned area."""
+    ends = [end for name in ("Value", "RangeLimit") if isinstance(end := dataset.get(f"PixelPadding{name}"), int)]
+    # Files often give a signed value as unsigned.
+    stored = np.array(ends, dtype=int).astype(frame.dtype)
+    return (frame >= stored.min()) & (frame <= stored.max()) if ends else np.zeros(frame.shape, dtype=bool)

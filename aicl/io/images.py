@@ -1,17 +1,19 @@
 """Image files to the picture that an expert sees."""
 
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageChops, ImageCms, ImageOps, TiffImagePlugin, UnidentifiedImageError
+from PIL import Image, ImageChops, ImageCms, ImageOps, UnidentifiedImageError
 
 from aicl.errors import ImageUnavailable, UnreadableImage
 from aicl.io.dicom import is_dicom, read_dicom
 from aicl.io.files import SUFFIXES, visible_files
+from aicl.io.levels import stretched
+from aicl.io.tiff import is_tiff, read_scientific_tiff
 
 # Larger images are refused.
 MAX_PIXELS = 80_000_000
@@ -38,12 +40,7 @@ def decode(content: bytes, needed_side: int) -> Image.Image:
     """Return the upright sRGB picture. A large one comes at a reduced size, no smaller than `needed_side`."""
     least = HEADROOM * needed_side
     with _explained_faults(), ExitStack() as turn:
-        if is_dicom(content):
-            image = read_dicom(content, lambda pixels: turn.enter_context(_room_for(pixels)))
-        else:
-            (image := _open(content)).draft(None, (least, least))
-            turn.enter_context(_room_for(image.width * image.height))
-        image.load()
+        image = _loaded(content, least, lambda pixels: turn.enter_context(_room_for(pixels)))
         # Browsers ignore a WebP file's orientation.
         if image.format != "WEBP":
             ImageOps.exif_transpose(image, in_place=True)
@@ -62,15 +59,15 @@ def decode(content: bytes, needed_side: int) -> Image.Image:
 
 def suffix_of(content: bytes) -> str:
     """The usual file extension for an image file, going by its content."""
-    if is_dicom(content):
-        return ".dcm"
+    if not browsers_show(content):
+        return ".dcm" if is_dicom(content) else ".tiff"
     with _explained_faults():
         kind = _open(content).format or ""
     return ".jpg" if kind in ("JPEG", "MPO") else f".{kind.lower()}"
 
 
 def browsers_show(content: bytes) -> bool:
-    return not (is_dicom(content) or content.startswith(tuple(TiffImagePlugin.PREFIXES)))
+    return not (is_dicom(content) or is_tiff(content))
 
 
 def verify(content: bytes, needed_side: int) -> None:
@@ -105,6 +102,17 @@ def shrunk(picture: Image.Image, longest_side: int) -> Image.Image:
     picture = picture.resize((width, height), reducing_gap=HEADROOM)
     picture.info.clear()
     return picture
+
+
+def _loaded(content: bytes, least_side: int, before_decoding: Callable[[int], object]) -> Image.Image:
+    if is_dicom(content):
+        return read_dicom(content, before_decoding)
+    if is_tiff(content) and (scientific := read_scientific_tiff(content, before_decoding)):
+        return scientific
+    (image := _open(content)).draft(None, (least_side, least_side))
+    before_decoding(image.width * image.height)
+    image.load()
+    return image
 
 
 def _open(content: bytes) -> Image.Image:
@@ -142,14 +150,6 @@ def _in_eight_bits(image: Image.Image) -> Image.Image:
     """In a mode that can be averaged: L, RGB, RGBA or CMYK."""
     if image.mode == "F" or image.mode.startswith("I"):
         # Pillow would clip these to 0..255, which turns a 12-bit radiograph white.
-        levels = np.array(image, dtype=np.float32)
-        known = np.isfinite(levels)
-        low, high = (
-            float(end(levels, where=known, initial=start)) for end, start in ((np.min, np.inf), (np.max, -np.inf))
-        )
-        levels[~known] = low = low if low <= high else 0
-        levels *= (scale := 255 / (high - low) if high > low else 0)
-        levels -= low * scale
-        return Image.fromarray(np.rint(levels, out=levels).clip(0, 255, out=levels).astype(np.uint8))
+        return Image.fromarray(stretched(np.array(image, dtype=np.float32)))
     wanted = "RGBA" if image.has_transparency_data else {"1": "L", "L": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
     return image if image.mode == wanted else image.convert(wanted)

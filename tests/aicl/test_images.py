@@ -3,10 +3,12 @@ from io import BytesIO
 
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
 from PIL.PngImagePlugin import PngInfo
+from pydicom import Dataset
 from pydicom.uid import DeflatedExplicitVRLittleEndian, RLELossless
 
 from aicl.errors import UnreadableImage
@@ -71,6 +73,62 @@ def test_dicom_as_a_viewer_shows_it_and_without_its_header(options, expected):
     file = dicom((RAMP * 4000).astype(np.uint16), **options)
     assert np.abs(np.asarray(decode(file, 224))[..., 0] - 255 * expected.clip(0, 1)).max() <= 1
     assert b"Patient" not in anonymous_jpeg(file, 224)
+
+
+COLOUR = np.dstack([RAMP, 1 - RAMP, RAMP / 2])
+# The top row has no data.
+CORNERED = np.where(np.arange(32)[:, None] == 0, np.nan, RAMP)
+
+
+def holding(**attributes):
+    (dataset := Dataset()).update(attributes)
+    return [dataset]
+
+
+@pytest.mark.parametrize(
+    ("pixels", "options", "expected"),
+    [
+        ((COLOUR * 4095).astype("u2"), {"photometric": "rgb", "compression": "lzw"}, COLOUR),
+        ((np.moveaxis(COLOUR, 2, 0) * 65535).astype("u2"), {"photometric": "rgb", "planarconfig": "separate"}, COLOUR),
+        (COLOUR.astype("f4"), {"photometric": "rgb"}, COLOUR),
+        ((np.dstack([COLOUR, 0 * RAMP]) * 255).astype("u1"), {"photometric": "rgb", "extrasamples": [0]}, COLOUR),
+        (
+            (np.dstack([COLOUR] * 3) * 4095).astype("u2"),
+            {"photometric": "minisblack", "planarconfig": "contig"},
+            COLOUR,
+        ),
+        (np.nan_to_num(CORNERED, nan=2).astype("f4"), {"extratags": [(42113, "s", 0, "2")]}, CORNERED),
+        (np.nan_to_num(CORNERED, nan=-3.4e38).astype("f4"), {}, CORNERED),
+        ((RAMP * 65535).astype("u2"), {"photometric": "miniswhite"}, 1 - RAMP),
+        ((RAMP * 65535).astype("u2"), {"extratags": [(274, "H", 1, 3)]}, 1 - RAMP),
+    ],
+    ids=["12 bits", "planar", "float", "infrared", "9 bands", "no data", "undeclared", "white is zero", "turned"],
+)
+def test_scientific_tiff_is_not_blank(pixels, options, expected):
+    tifffile.imwrite(file := BytesIO(), pixels, **options)
+    assert np.abs(np.asarray(decode(file.getvalue(), 224)) - 255 * np.atleast_3d(np.nan_to_num(expected))).max() <= 2
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"PixelPaddingValue": 9000}, CORNERED),
+        ({"PixelPaddingValue": 9000, "WindowCenter": -5000, "WindowWidth": 10}, CORNERED),
+        (
+            {
+                "SharedFunctionalGroupsSequence": holding(
+                    FrameVOILUTSequence=holding(WindowCenter=0, WindowWidth=2000),
+                    PixelValueTransformationSequence=holding(RescaleSlope=1, RescaleIntercept=-1000),
+                )
+            },
+            np.nan_to_num(2 * CORNERED, nan=1).clip(0, 1),
+        ),
+    ],
+    ids=["padding", "window beside the data", "enhanced"],
+)
+def test_dicom_padding_and_windows_leave_a_picture(options, expected):
+    file = dicom(np.nan_to_num(4000 * CORNERED, nan=9000).astype(np.uint16), bits=16, **options)
+    assert np.abs(np.asarray(decode(file, 224))[..., 0] - 255 * np.nan_to_num(expected)).max() <= 1
 
 
 def test_dicom_that_cannot_be_read_says_why():
