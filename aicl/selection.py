@@ -69,13 +69,15 @@ class Picker:
         queue, left = list(queued), max(self.budget - labelled, 0)
         while len(queue) < min(lead, left):
             taken = np.array([*vote.examples, *queue], dtype=int)
-            free = np.setdiff1d(np.fromiter(candidates, dtype=int), taken)
+            is_free = np.zeros(len(vote.pool), dtype=bool)
+            is_free[np.fromiter(candidates, dtype=int)], is_free[taken] = True, False
+            free = np.flatnonzero(is_free)
             if not len(free):
                 break
             pressing, wanted = free[np.isin(free, list(urgent))], min(lead, left) - len(queue)
             now = Round(vote, free, pressing, taken, wanted, left - len(queue), self.budget, self.batches)
             picks = list(map(int, select(now)))
-            if not picks or len(np.intersect1d(picks, free)) < len(picks):
+            if not picks or np.isin(free, picks).sum() < len(picks):
                 raise AiclError(f"The selection {self.strategy} chose no image, one twice, or one that is not free.")
             queue += picks
         return queue[:left]

@@ -95,7 +95,7 @@ class Ballot:
 
     @cached_property
     def _calibration(self) -> Calibration:
-        others = self.pool.sample(np.setdiff1d(np.arange(len(self.pool)), self._rows), MAX_HELD_OUT)
+        others = self.pool.sample(np.delete(np.arange(len(self.pool)), self._rows), MAX_HELD_OUT)
         counts = self._truth.sum(axis=0)
         return Calibration.fit(self._held_out_outputs, self.held_out_truth, counts, self._regression(others))
 

@@ -73,7 +73,7 @@ class Regression:
         if guesses is not None:
             self._start = replace(self._start, credit=self._credit(rows, targets, self._start.leaning(guesses[rows])))
 
-        unlabelled = pool.sample(np.setdiff1d(np.arange(len(pool)), rows), MAX_UNLABELLED)
+        unlabelled = pool.sample(np.delete(np.arange(len(pool)), rows), MAX_UNLABELLED)
         anchors = self._anchors(rows, truth)
         rows, truth, noise = rows[anchors], truth[anchors], np.full(len(anchors), self.kernel.noise)
         self._solve(rows, truth, noise)

@@ -81,6 +81,8 @@ class Mirror:
             by_task[prediction.task].append(prediction)
         changes = {}
         for task in self._store.tasks.rows(Scope(self._project.id)):
+            if not (task.id in by_task or task.prediction_id or task.prediction_count):
+                continue
             columns = self.prediction_columns(task, by_task.get(task.id, []))
             if any(getattr(task, name) != value for name, value in columns.items()):
                 changes[task.id] = columns

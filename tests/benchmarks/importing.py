@@ -38,7 +38,9 @@ def own_upload(manager, classes, files, _scratch):
 def aicl_import(manager, classes, files, scratch):
     with Aicl(scratch / "aicl", manager).serving() as aicl:
         started = time.perf_counter()
-        return aicl.json("import", files[0].parent, "--classes", ",".join(classes))["project"], time.perf_counter() - started
+        return aicl.json("import", files[0].parent, "--classes", ",".join(classes))[
+            "project"
+        ], time.perf_counter() - started
 
 
 def measure(dataset, count, scratch):
