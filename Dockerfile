@@ -1,4 +1,4 @@
-FROM python:3.12-slim
+FROM python:3.15-slim
 
 RUN useradd --create-home --uid 1001 aicl && install --directory --owner aicl --mode 700 /data /data/models
 COPY . /source

@@ -91,7 +91,7 @@ class FileEmbedder:
         return {question: zero_shot(question, views[model], self.texts(class_captions(question)))} if model else {}
 
     @cached_property
-    def _text_encoder(self) -> "TextEncoder":
+    def _text_encoder(self) -> TextEncoder:
         return load_text_encoder(self.spec.text_model, self.device)
 
     def _from_cache(self, file: Path) -> Embedded | None:

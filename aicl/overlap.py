@@ -1,13 +1,9 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Batch = TypeVar("Batch")
-Result = TypeVar("Result")
 
 
-def two_at_a_time(work: Callable[[Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
+def two_at_a_time[Batch, Result](work: Callable[[Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
     """The results in order. One batch is fetched and decoded while the other is embedded, so no core stands idle."""
     running: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(2, "batch") as threads:

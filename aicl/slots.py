@@ -109,7 +109,7 @@ class SlotViews:
 
     def __call__(self, tasks: TaskImages) -> dict[str, Floats]:
         """A row for each task. An empty slot gets the mean image."""
-        views = {}
+        views: dict[str, Floats] = {}
         for slot in range(len(self.lists)):
             members = tasks.members(slot)
             counts = members.sum(axis=1)[:, None]

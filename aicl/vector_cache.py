@@ -20,7 +20,7 @@ class VectorCache:
         """None also if the entry is damaged, so that it is made again."""
         try:
             record = np.load(_file(self.folder, encoder, digest)) if self.folder else None
-        except (OSError, ValueError, EOFError):
+        except OSError, ValueError, EOFError:
             return None
         return None if record is None else {name: record[name] for name in record.dtype.names}
 

@@ -49,7 +49,7 @@ class Evidence:
     def most_errors_left(self, risk: float) -> int:
         """Wealth rises with the supposed number, so this is the last that is not rejected."""
         supposed = range(1, self.unjudged + 1)
-        return bisect_left(supposed, -np.log(risk), key=self.against)
+        return bisect_left(supposed, -float(np.log(risk)), key=self.against)
 
     def _log_wealth(self, errors_left: int) -> Floats:
         """At the start, and after each draw."""

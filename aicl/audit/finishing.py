@@ -45,7 +45,7 @@ class Forecast(NamedTuple):
     high: int
 
     @classmethod
-    def around(cls, labels: float, at_least: int, at_most: int) -> "Forecast":
+    def around(cls, labels: float, at_least: int, at_most: int) -> Forecast:
         likely = max(labels, at_least)
         low, high = FORECAST_LOW * likely - FORECAST_MARGIN, FORECAST_HIGH * likely + FORECAST_MARGIN
         return cls(*(min(round(count), at_most) for count in (max(low, at_least), likely, high)))
@@ -64,7 +64,7 @@ class Group:
 
     def __init__(
         self,
-        plan: "Plan",
+        plan: Plan,
         units: Sequence[int],
         frozen: Sequence[Labels] | None,
         allowed: dict[Claim, int],
@@ -187,7 +187,7 @@ class Plan:
         for name in verdict.target.recall if len(unfrozen) > len(verdict.frozen) else ():
             found = sum(has_class(labels, name) for labels in verdict.data.given.values())
             to_come = self.predictions.ticks_class(self.predictions.options_at(unfrozen), name).sum()
-            allowed[name] = max(allowed[name], verdict.target.allowed(name, found + to_come))
+            allowed[name] = max(allowed[name], verdict.target.allowed(name, found + int(to_come)))
         return {claim: most - self.stuck if most >= self.stuck else most for claim, most in allowed.items()}
 
     def _is_spoiled(self, audit: Audit) -> bool:

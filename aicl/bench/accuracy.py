@@ -25,6 +25,7 @@ from aicl.selectors.papers import srs_paper
 from aicl.strategies import DEFAULT_NEIGHBOURS, Depth, Prompting
 from aicl.vote import Vote
 from aicl.voting.predictions import Predictions
+lazy from aicl.bench.peers import STRATEGIES, run_peer
 
 OURS = "aicl"
 
@@ -96,7 +97,6 @@ class Trial:
         return self._outcome(vote, Fusion(vote, dict(zip(rows, answers, strict=True))).predictions())
 
     def _peers(self) -> Iterator[tuple[str, Callable[[], Outcome]]]:
-        from aicl.bench.peers import STRATEGIES, run_peer
 
         plain = normalize(self.subject.embedding - self.subject.embedding.mean(axis=0))
         ours = Pool(self.subject.views, self.seed).features(slice(None))

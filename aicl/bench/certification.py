@@ -40,7 +40,7 @@ def assess(
         runs += _simulated_audits(trial, audits, error, confidence, most_labels)
         outcome = trial.ours()
         assert outcome.scores is not None
-        low, high = accuracy_interval(outcome.scores.mean(), len(trial.vote.ballots[0].held_out_rows))
+        low, high = accuracy_interval(float(outcome.scores.mean()), len(trial.vote.ballots[0].held_out_rows))
         covered.append(low <= outcome.right(trial.subject).mean() <= high)
         careless = Trial(subject, budget, seed, Programme(wrong_labels=WRONG_LABELS))
         top = {row for row, *_ in label_doubts(careless.vote)[: round(TOP_SUSPECTS * budget)]}

@@ -67,7 +67,7 @@ def false_certificates(vote: Vote, truth: list[Labels], target: Target, runs: in
     Each of those would be a false certificate for some target, so this counts the worst case over all targets.
     """
     rng, rows = np.random.default_rng(0), np.setdiff1d(np.arange(len(truth)), list(vote.examples))
-    labels = {int(row): vote.predictions.labels(row) for row in rows}
+    labels = {row: vote.predictions.labels(row) for row in rows.tolist()}
     wrong = {row for row in labels if labels[row] != truth[row]}
     honest = 1 - vote.predictions.scores[rows]
     for kind, doubts in {"honest": honest, "shuffled": rng.permutation(honest), "overconfident": honest**3}.items():
@@ -76,7 +76,13 @@ def false_certificates(vote: Vote, truth: list[Labels], target: Target, runs: in
             order = draw_order(weights, rng)
             units = rows[order].tolist()
             sample = Sample(
-                0, [], len(truth), units, [labels[unit] for unit in units], weights[order].tolist(), 1 - doubts[order]
+                0,
+                [],
+                len(truth),
+                units,
+                [labels[unit] for unit in units],
+                weights[order].tolist(),
+                (1 - doubts[order]).tolist(),
             )
             # Wealth counts at its highest, so one look, just before the last error is found, covers all earlier ones.
             places = [place for place, unit in enumerate(units) if unit in wrong]

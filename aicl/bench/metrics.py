@@ -33,7 +33,7 @@ class Outcome:
 def measure(subject: Subject, outcome: Outcome) -> Figures:
     """In percent, apart from the classes found and the paper's CE x CS. Multi-label accuracy is of whole labels."""
     question, rows, right = subject.dataset.question, subject.dataset.rows, outcome.right(subject)
-    figures = {"accuracy": 100 * right.mean()}
+    figures: dict[str, float] = {"accuracy": 100 * right.mean()}
     if question.multiple:
         truth = [question.encode(rows[row].label) for row in outcome.labels]
         ticks = [question.encode(label or ()) for label in outcome.labels.values()]

@@ -42,7 +42,7 @@ class Subject:
     def zero_shot(self) -> dict[Question, Floats]:
         return self.embedder.guesses(self.dataset.question, self.views)
 
-    def reordered(self, rows: Sequence[int]) -> "Subject":
+    def reordered(self, rows: Sequence[int]) -> Subject:
         dataset = replace(self.dataset, rows=tuple(self.dataset.rows[row] for row in rows))
         return replace(self, dataset=dataset, views={name: view[np.array(rows)] for name, view in self.views.items()})
 

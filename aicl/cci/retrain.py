@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 
 from aicl.cci.loss import TrainingSet
@@ -43,12 +42,12 @@ def retrain(
     torch.manual_seed(0)
     if recipe.depth is Depth.HEAD:
         head = Head.for_images(material.views)
-        train(head, head.inputs(material.views)[np.array(rows)], training_set, recipe, hardware, progress)
+        train(head, head.inputs(material.views)[torch.tensor(rows)], training_set, recipe, hardware, progress)
         return head.cpu(), head.embed(material.views)
     if not material.encoder.can_be_fine_tuned:
         raise AiclError(f"The weights of {material.encoder.models[0]} cannot be retrained. Use the depth head.")
     tower = Tower(material.encoder.models[0])
     tower.thaw(recipe.last_blocks)
     pixels = torch.stack(material.pixels(tower.side))
-    train(tower, pixels[np.array(rows)], training_set, recipe, hardware, progress)
+    train(tower, pixels[torch.tensor(rows)], training_set, recipe, hardware, progress)
     return tower, Encoder([tower], device).embed([{tower.side: image} for image in pixels])

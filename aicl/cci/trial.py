@@ -31,7 +31,7 @@ class Scores:
     nearest: float
     """By the label of the nearest other example, which is what an LMM and an annotator are shown."""
 
-    def no_worse_than(self, other: "Scores") -> bool:
+    def no_worse_than(self, other: Scores) -> bool:
         return self.vote >= other.vote and self.nearest >= other.nearest
 
 
@@ -71,7 +71,7 @@ def judge(
     for ballot in vote.ballots:
         for index in np.flatnonzero(np.isin(ballot.held_out_rows, judged)):
             truth = ballot.held_out_truth[index].argmax(axis=-1)
-            others = retriever.examples_for(ballot.held_out_rows[index])
+            others = retriever.examples_for(int(ballot.held_out_rows[index]))
             if (nearest := next((row for row in others if row in ballot.labels), None)) is None:
                 continue
             by_vote.append(np.mean(ballot.held_out[index].argmax(axis=-1) == truth))

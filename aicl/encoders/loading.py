@@ -23,13 +23,13 @@ def load_encoder(spec: EncoderSpec, device: str | None = None) -> ImageEncoder:
     return parts[0] if len(parts) == 1 else CombinedEncoder(parts)
 
 
-def load_text_encoder(model: str, device: str | None = None) -> "TextEncoder":
+def load_text_encoder(model: str, device: str | None = None) -> TextEncoder:
     with plugins.IMPORTING:
         from aicl.encoders.encoder import TextEncoder
     return TextEncoder(model, device)
 
 
-def load_head(weights: bytes) -> "Head":
+def load_head(weights: bytes) -> Head:
     with plugins.IMPORTING:
         from aicl.cci.networks import Head
     return Head.load(weights)

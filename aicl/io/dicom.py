@@ -2,18 +2,16 @@
 
 from collections.abc import Callable
 from io import BytesIO
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+lazy from pydicom import Dataset, dcmread, pixels
 
 from aicl.errors import UnreadableImage
 from aicl.io.levels import scaled, value_range
 from aicl.questions import Flags
-
-if TYPE_CHECKING:
-    from pydicom import Dataset
 
 DEFLATED = b"1.2.840.10008.1.2.1.99"
 
@@ -27,8 +25,6 @@ def read_dicom(content: bytes, before_decoding: Callable[[int], object]) -> Imag
 
     `before_decoding` is given the number of pixels.
     """
-    # It takes a fifth of a second to import.
-    from pydicom import dcmread, pixels
 
     if DEFLATED in content:
         raise UnreadableImage("the DICOM file is deflated, so its size cannot be checked; save it uncompressed")
@@ -63,13 +59,13 @@ def read_dicom(content: bytes, before_decoding: Callable[[int], object]) -> Imag
     return Image.fromarray(scaled(levels, *((high, low) if colours == "MONOCHROME1" else (low, high))))
 
 
-def _holder_of(dataset: "Dataset", sequence: str) -> "Dataset":
+def _holder_of(dataset: Dataset, sequence: str) -> Dataset:
     """Enhanced CT and MR keep in a sequence what other files have at their top level."""
     groups = (dataset.get(f"{kind}FunctionalGroupsSequence") for kind in ("PerFrame", "Shared"))
     return next((group[0][sequence][0] for group in groups if group and group[0].get(sequence)), dataset)
 
 
-def _padding(dataset: "Dataset", frame: NDArray[Any]) -> Flags:
+def _padding(dataset: Dataset, frame: NDArray[Any]) -> Flags:
     """The pixels outside the scanned area."""
     ends = [end for name in ("Value", "RangeLimit") if isinstance(end := dataset.get(f"PixelPadding{name}"), int)]
     # Files often give a signed value as unsigned.

@@ -8,6 +8,12 @@ from pydantic_ai import BinaryContent, ModelRequest, ModelResponse, ModelSetting
 from pydantic_ai.direct import model_request
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
+lazy from pydantic_ai.models.anthropic import AnthropicModel
+lazy from pydantic_ai.models.google import GoogleModel
+lazy from pydantic_ai.models.openai import OpenAIChatModel
+lazy from pydantic_ai.providers.anthropic import AnthropicProvider
+lazy from pydantic_ai.providers.google import GoogleProvider
+lazy from pydantic_ai.providers.openai import OpenAIProvider
 
 from aicl.errors import AiclError
 from aicl.lmm.keys import KEY_VARIABLES
@@ -80,7 +86,7 @@ class Lmm:
         except exceptions.UnexpectedModelBehavior as error:
             failure = Failure.REFUSED if isinstance(error, exceptions.ContentFilterError) else Failure.EMPTY
             return Reply(Answer(failure=failure), self.name.model)
-        except (exceptions.ModelRequestTimeout, exceptions.ModelTimeoutError):
+        except exceptions.ModelRequestTimeout, exceptions.ModelTimeoutError:
             raise LmmBusy("no answer in time", maybe_charged=True) from None
         except exceptions.ModelHTTPError as error:
             if error.retry_after and error.retry_after > LONGEST_RETRY_DELAY:
@@ -105,9 +111,9 @@ class Lmm:
                 return await model_request(
                     self._model, messages, model_settings=self._settings, model_request_parameters=parameters
                 )
-            except (exceptions.ModelAuthenticationError, exceptions.ModelNotFoundError):
+            except exceptions.ModelAuthenticationError, exceptions.ModelNotFoundError:
                 raise
-            except (exceptions.ModelRequestRejectedError, exceptions.UserError):
+            except exceptions.ModelRequestRejectedError, exceptions.UserError:
                 pass  # If the same request succeeds without the schema, then that was the cause.
         response = await model_request(self._model, messages, model_settings=self._settings)
         self._takes_schema = False
@@ -134,16 +140,8 @@ def _connect(name: ModelName, url: str | None) -> Model:
         del os.environ[other]
     # Each SDK takes about a second to import, so only the one in use is.
     if name.provider == "gemini":
-        from pydantic_ai.models.google import GoogleModel
-        from pydantic_ai.providers.google import GoogleProvider
-
         return GoogleModel(name.model, provider=GoogleProvider(api_key=key, base_url=url))
     if name.provider == "anthropic":
-        from pydantic_ai.models.anthropic import AnthropicModel
-        from pydantic_ai.providers.anthropic import AnthropicProvider
-
         return AnthropicModel(name.model, provider=AnthropicProvider(api_key=key, base_url=url))
-    from pydantic_ai.models.openai import OpenAIChatModel
-    from pydantic_ai.providers.openai import OpenAIProvider
 
     return OpenAIChatModel(name.model, provider=OpenAIProvider(api_key=key, base_url=url))

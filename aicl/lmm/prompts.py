@@ -3,12 +3,10 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from aicl.questions import NONE_OF_THESE, Label, Labels, Question
 from aicl.strategies import Prompting
-
-Picture = TypeVar("Picture")
 
 # The longest side of an image in a prompt, in pixels.
 IMAGE_SIDE = 768
@@ -20,7 +18,7 @@ QUERY_HEADINGS = {"image": "Query image:", "case": "Query case:"}
 
 
 @dataclass(frozen=True)
-class Album(Generic[Picture]):
+class Album[Picture]:
     """The images of a task that has several, each after its slot."""
 
     images: Sequence[tuple[int, Picture]]
@@ -38,7 +36,7 @@ class Album(Generic[Picture]):
 
 
 @dataclass(frozen=True)
-class Case(Generic[Picture]):
+class Case[Picture]:
     """An image, the question that came with it if any, and its labels if it is an example."""
 
     picture: Picture | Album[Picture]
@@ -60,7 +58,7 @@ class Brief:
     def _unit(self) -> str:
         return "case" if self.slots else "image"
 
-    def prompt(self, examples: Sequence[Case[Picture]], query: Case[Picture]) -> list[str | Picture]:
+    def prompt[Picture](self, examples: Sequence[Case[Picture]], query: Case[Picture]) -> list[str | Picture]:
         """Text and pictures in turn, the query's last. `examples` come nearest first."""
         parts: list[str | Picture] = [self._task()]
         room = MOST_IMAGES - _image_count(query)
@@ -70,7 +68,7 @@ class Brief:
             parts += [f"{self._unit.title()} {number}:", *self._pictures(example), self._statement(number, example)]
         return [*parts, QUERY_HEADINGS[self._unit], *self._pictures(query), self._request(query)]
 
-    def _pictures(self, case: Case[Picture]) -> list[str | Picture]:
+    def _pictures[Picture](self, case: Case[Picture]) -> list[str | Picture]:
         return list(case.picture.parts(self.slots)) if isinstance(case.picture, Album) else [case.picture]
 
     def suffix(self, question: Question, separator: str) -> str:
@@ -104,7 +102,7 @@ class Brief:
                 lines.append(f"- {_quoted(name)}: {description}" if description else f"- {_quoted(name)}")
         return "\n".join(lines)
 
-    def _statement(self, number: int, example: Case[Picture]) -> str:
+    def _statement[Picture](self, number: int, example: Case[Picture]) -> str:
         labels, unit = example.labels or {}, self._unit
         label = "; ".join(
             (f"{question.name}: " if len(self.questions) > 1 else "") + _quoted_classes(labels[question.name])
@@ -119,7 +117,7 @@ class Brief:
             return f"{by_experts} It is shown for comparison, and need not resemble the query {unit}."
         return f"{by_experts} {unit.title()} {number} is similar to the query {unit}."
 
-    def _request(self, query: Case[Picture]) -> str:
+    def _request[Picture](self, query: Case[Picture]) -> str:
         lines = [f"The question for the query {self._unit} is {_quoted(query.text)}."] if query.text else []
         lines.append("Reply with these fields and nothing else:")
         for question in self.questions:
@@ -133,7 +131,7 @@ def query_start(prompt: Sequence[object]) -> int:
     return max((index for index, part in enumerate(prompt) if part in QUERY_HEADINGS.values()), default=0)
 
 
-def _image_count(case: Case[Picture]) -> int:
+def _image_count[Picture](case: Case[Picture]) -> int:
     return len(case.picture) if isinstance(case.picture, Album) else 1
 
 

@@ -62,7 +62,7 @@ def read_reply(reply: str, brief: Brief) -> Answer:
 def _json_fields(reply: str) -> dict[str, Any]:
     try:
         fields = json.loads(reply.removeprefix("```json").strip("`"))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
     if not isinstance(fields, dict):
         return {}

@@ -4,7 +4,7 @@ import json
 import zlib
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
 import numpy as np
@@ -14,8 +14,6 @@ from safetensors.numpy import load, save
 
 from aicl.encoders.presets import REVISION
 from aicl.errors import AiclError
-
-T = TypeVar("T")
 
 # Raise it when a field of the model changes, or a constant that it is applied with.
 FORMAT = 1
@@ -42,7 +40,7 @@ def write_archive(model: object, file: Path | str | IO[bytes]) -> None:
         archive.writestr(ZipInfo(ARRAYS), save(arrays))
 
 
-def read_archive(kind: type[T], file: Path | str) -> T:
+def read_archive[T](kind: type[T], file: Path | str) -> T:
     try:
         with ZipFile(file) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:

@@ -16,16 +16,18 @@ from torch.nn.functional import normalize
 from torch.utils.data import DataLoader, Dataset
 
 from aicl.encoders.backbone import Backbone
+from aicl.encoders.devices import mixed_precision
 from aicl.encoders.encoder import Encoder
 from aicl.encoders.interface import ImageEncoder
+from aicl.encoders.presets import EncoderSpec
 from aicl.folder import embedded_batches, read_picture, refuse, stacked
 from aicl.questions import Floats
 from ml_backend.bench import Figures
 from ml_backend.store import Store
 from ml_backend.store.formats import migrate
 
-# The batch size of plain open_clip.
-PLAIN_BATCH = 32
+# Processes that read images for plain open_clip, at most.
+MOST_LOADERS = 16
 # Images that are embedded before the timing starts.
 WARM_UP = 16
 # How many large photographs are made.
@@ -47,37 +49,51 @@ class TransformedFiles(Dataset[Tensor]):
         return self._transform(Image.open(self._files[index]))
 
 
-def compare_embedding(model: str, files: Sequence[Path], device: str | None, pretrained: bool = True) -> Figures:
-    """The stock transform crops a picture that is not square, which we do not. So `min_cosine` is to the same fp32
-    model shown the whole picture, and `min_cosine_to_cropped` is to the run that was timed.
+def compare_embedding(spec: EncoderSpec, files: Sequence[Path], device: str | None, pretrained: bool = True) -> Figures:
+    """Our encoder, beside plain open_clip with its first model, in fp32 or under autocast, whichever is faster.
+
+    The stock transform crops a picture that is not square, which we do not. So `min_cosine` is to the fp32 model shown
+    the whole picture, and `min_cosine_to_cropped` is to the fp32 run that was timed.
     """
-    backbone = Backbone(model, pretrained)
-    tower = copy.deepcopy(backbone.model)
-    encoder = Encoder([backbone], device)
+    model, backbones = spec.models[0], [Backbone(name, pretrained) for name in spec.models]
+    tower = copy.deepcopy(backbones[0].model)
+    encoder = Encoder(backbones, device)
     tower.to(encoder.device)
 
     @torch.inference_mode()
-    def plain(some: Sequence[Path], **framing: str) -> Floats:
+    def plain(some: Sequence[Path], dtype: torch.dtype = torch.float32, **framing: str) -> Floats:
         transform = image_transform_v2(PreprocessCfg(**{**tower.preprocess_cfg, **framing}), is_train=False)  # type: ignore[dict-item]
-        batches = DataLoader(TransformedFiles(some, transform), PLAIN_BATCH, num_workers=min(os.cpu_count() or 1, 8))
-        return torch.cat([normalize(tower(batch.to(encoder.device))).cpu() for batch in batches]).numpy()
+        # Forked workers start at once. Python's default would charge the peer for importing torch in each.
+        batches = DataLoader(
+            TransformedFiles(some, transform),
+            encoder.batch_size,
+            num_workers=min(os.cpu_count() or 1, MOST_LOADERS),
+            multiprocessing_context="fork",
+        )
+        with mixed_precision(encoder.device, dtype):
+            return torch.cat([normalize(tower(batch.to(encoder.device)).float()).cpu() for batch in batches]).numpy()
 
     with tempfile.TemporaryDirectory() as folder:
-        plain(files[:WARM_UP])
-        started = time.perf_counter()
-        np.save(Path(folder, "plain.npy"), cropped := plain(files))
-        plain_rate = len(files) / (time.perf_counter() - started)
+        plain_rates, vectors = {}, {}
+        for dtype in dict.fromkeys([torch.float32, encoder.dtype]):
+            plain(files[:WARM_UP], dtype)
+            started = time.perf_counter()
+            vectors[dtype] = plain(files, dtype)
+            np.save(Path(folder, "plain.npy"), vectors[dtype])
+            plain_rates[dtype] = len(files) / (time.perf_counter() - started)
         rate, ours = stored_rate(encoder, files, Path(folder))
 
+    cropped, plain_rate = vectors[torch.float32], max(plain_rates.values())
     whole = cropped.copy()
     if oblong := [row for row, file in enumerate(files) if len(set(Image.open(file).size)) > 1]:
         whole[oblong] = plain([files[row] for row in oblong], resize_mode="squash")
     return {
-        "model": model,
+        "model": "+".join(spec.models),
         "device": str(encoder),
         "images": len(files),
         "per_second": round(rate, 1),
         "plain_per_second": round(plain_rate, 1),
+        "plain_fp32_per_second": round(plain_rates[torch.float32], 1),
         "ratio": round(rate / plain_rate, 2),
         "min_cosine": _lowest_cosine(ours[model], whole),
         "min_cosine_to_cropped": _lowest_cosine(ours[model], cropped),

@@ -8,12 +8,13 @@ from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import Progress, track
+lazy from threadpoolctl import threadpool_limits
 
 from aicl.encoders.presets import EncoderSpec
 from aicl.errors import AiclError
@@ -24,10 +25,23 @@ from ml_backend.cli.display import console
 from ml_backend.cli.setting_options import changes_in
 from ml_backend.config.environment import Environment
 from ml_backend.config.project_settings import ProjectSettings
-
-if TYPE_CHECKING:
-    from aicl.bench.asking import Asker
-    from aicl.bench.subject import Subject
+lazy from aicl.audit.target import Target
+lazy from aicl.bench.accuracy import Programme, Trial
+lazy from aicl.bench.asking import Asker
+lazy from aicl.bench.certification import assess
+lazy from aicl.bench.datasets import Dataset
+lazy from aicl.bench.finish import compare
+lazy from aicl.bench.metrics import measure
+lazy from aicl.bench.plots import draw_all
+lazy from aicl.bench.shift import leave_domains_out, stream_domains
+lazy from aicl.bench.subject import Subject
+lazy from aicl.bench.summary import Run, mean_figures, summarise
+lazy from aicl.cci.training import RECIPES
+lazy from aicl.folder import FileEmbedder
+lazy from aicl.lmm.caps import Caps
+lazy from aicl.lmm.client import Lmm
+lazy from aicl.lmm.models import ModelName
+lazy from ml_backend.bench.speed import comparisons
 
 app = typer.Typer(help="Measure the method on a labelled data set.", no_args_is_help=True)
 progress_console = Console(stderr=True)
@@ -59,9 +73,6 @@ def accuracy(
     """Play the expert with a data set's labels, and score the pre-annotations of the other images."""
     if (peers and not find_spec("skactiveml")) or (plots and not find_spec("matplotlib")):
         raise AiclError("--peers and --plots need the bench extra. In the checkout, run: pip install '.[bench]'")
-    from aicl.bench.accuracy import Programme, Trial
-    from aicl.bench.metrics import measure
-    from aicl.bench.summary import Run, summarise
 
     if plots:
         plots.mkdir(parents=True, exist_ok=True)
@@ -94,8 +105,6 @@ def accuracy(
             "With no LMM, the papers' methods answer with the label of the examples they would show."
         )
     if plots:
-        from aicl.bench.plots import draw_all
-
         progress_console.print(f"Drew {', '.join(map(str, draw_all(plots, summaries, largest)))}.", markup=False)
 
 
@@ -113,7 +122,6 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Simulate certification, the estimate of accuracy, and the search for wrong labels."""
-    from aicl.bench.certification import assess
 
     figures = {}
     for path in datasets:
@@ -140,8 +148,6 @@ def finish(
     as_json: AsJson = False,
 ) -> None:
     """Label each set until it is certified, and give the share that people labelled, beside PAC labelling's."""
-    from aicl.audit.target import Target
-    from aicl.bench.finish import compare
 
     asked = ProjectSettings().changed(changes_in({"target": target, "confidence": confidence, "recall": recall}))
     goal, figures = Target(asked.target or 0, asked.confidence, asked.recall), {}
@@ -168,8 +174,6 @@ def shift(
     as_json: AsJson = False,
 ) -> None:
     """Leave out each domain in turn, and give the nearest example's accuracy on it before and after retraining."""
-    from aicl.bench.shift import leave_domains_out
-    from aicl.cci.training import RECIPES
 
     subject = embedded(dataset, encoder, limit, needs_domains=True)
     domains = [name for name in subject.dataset.domains() if domain is None or name == domain.casefold()]
@@ -188,7 +192,6 @@ def stream(
     as_json: AsJson = False,
 ) -> None:
     """Import one domain after another, and give the vote's accuracy on the last for each way to spend the budget."""
-    from aicl.bench.shift import stream_domains
 
     subject = embedded(dataset, encoder, limit, needs_domains=True)
     results = (result for seed in range(seeds) for result in stream_domains(subject, budget, seed))
@@ -210,8 +213,6 @@ def speed(
     """Time embedding and picking beside their plain counterparts, in one run."""
     if label_studio and not find_spec("psutil"):
         raise AiclError("--label-studio needs the bench extra. In the checkout, run: pip install '.[bench]'")
-    from aicl.bench.datasets import Dataset
-    from ml_backend.bench.speed import comparisons
 
     rows, environment = {}, Environment.read()
     sizes = {"pools": [] if quick else picks, "projects": tasks if label_studio else []}
@@ -226,12 +227,7 @@ def speed(
         print(json.dumps(headline | rows, indent=2))
 
 
-def embedded(path: Path, encoder: str, limit: int | None, skip: int = 0, needs_domains: bool = False) -> "Subject":
-    from threadpoolctl import threadpool_limits
-
-    from aicl.bench.datasets import Dataset
-    from aicl.bench.subject import Subject
-    from aicl.folder import FileEmbedder
+def embedded(path: Path, encoder: str, limit: int | None, skip: int = 0, needs_domains: bool = False) -> Subject:
 
     threadpool_limits(1, user_api="blas")
     dataset, environment, spec = Dataset.read(path, limit, skip), Environment.read(), EncoderSpec.parse(encoder)
@@ -243,14 +239,10 @@ def embedded(path: Path, encoder: str, limit: int | None, skip: int = 0, needs_d
         return Subject.embed(dataset, embedder, lambda count: bar.advance(step, count))
 
 
-def _asker(spend_cap: float, request_cap: int) -> "Asker | None":
+def _asker(spend_cap: float, request_cap: int) -> Asker | None:
     environment = Environment.read()
     if environment.lmm is None:
         return None
-    from aicl.bench.asking import Asker
-    from aicl.lmm.caps import Caps
-    from aicl.lmm.client import Lmm
-    from aicl.lmm.models import ModelName
 
     lmm = Lmm(ModelName.parse(environment.lmm), environment.lmm_url, environment.lmm_timeout)
     progress_console.print(f"AICL_LMM is set, so the images go to {lmm.name}.", markup=False)
@@ -260,7 +252,6 @@ def _asker(spend_cap: float, request_cap: int) -> "Asker | None":
 
 
 def _show_by_domain(results: Iterable[tuple[str, dict[str, float]]], total: int, heading: str, as_json: bool) -> None:
-    from aicl.bench.summary import mean_figures
 
     runs = defaultdict(list)
     for domain, figures in track(results, "Measuring", total, console=progress_console, transient=True):

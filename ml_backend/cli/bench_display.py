@@ -1,14 +1,11 @@
 """The benchmarks' tables."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from rich.table import Table
 
 from ml_backend.cli.display import plain
-
-if TYPE_CHECKING:
-    from aicl.bench.summary import Summary
+lazy from aicl.bench.summary import Summary
 
 HEADINGS = {
     "accuracy": "Accuracy",
@@ -22,7 +19,7 @@ HEADINGS = {
 WITH_INTERVAL = ("accuracy", "balanced_accuracy", "macro_f1")
 
 
-def accuracy_tables(summaries: Sequence["Summary"]) -> Iterator[Table]:
+def accuracy_tables(summaries: Sequence[Summary]) -> Iterator[Table]:
     for dataset in dict.fromkeys(summary.dataset for summary in summaries):
         rows = sorted((summary for summary in summaries if summary.dataset == dataset), key=lambda row: row.budget)
         names = [name for name in HEADINGS if any(name in row.means for row in rows)]
@@ -57,7 +54,7 @@ def _table(title: str, *headings: str) -> Table:
     return Table(*headings, title=plain(title, "bold"), title_justify="left", box=None, pad_edge=False)
 
 
-def _cell(row: "Summary", name: str) -> str:
+def _cell(row: Summary, name: str) -> str:
     if name not in row.means:
         return ""
     margin = f" ±{row.margins[name]:.1f}" if name in WITH_INTERVAL and row.margins else ""

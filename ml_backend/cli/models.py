@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -14,10 +14,11 @@ from ml_backend.cli.display import progress_bar
 from ml_backend.cli.label_files import print_by_cause
 from ml_backend.cli.outputs import save_reply, written_whole
 from ml_backend.client import Backend
-
-if TYPE_CHECKING:
-    from aicl.model import Model
-    from aicl.portable.tasks import Prediction, Task
+lazy from aicl.folder import images_in
+lazy from aicl.model import Model
+lazy from aicl.portable.prediction_table import write_predictions
+lazy from aicl.portable.task_table import tasks_in_table
+lazy from aicl.portable.tasks import Prediction, Task
 
 app = typer.Typer()
 
@@ -49,8 +50,6 @@ def predict(
     ] = None,
 ) -> None:
     """Label a folder of images with an exported model. It needs no backend or Label Studio."""
-    from aicl.model import Model
-    from aicl.portable.prediction_table import write_predictions
 
     if output.suffix.lower() != ".csv" or (table and table.resolve() == output.resolve()):
         raise AiclError("Give --output a file name of its own that ends in .csv.")
@@ -61,7 +60,7 @@ def predict(
         skipped[fault].append(name_under(folder, file))
         counts["skipped"] += 1
 
-    def counted() -> Iterator["Prediction"]:
+    def counted() -> Iterator[Prediction]:
         with progress_bar() as show:
             show("Loading the encoder", 0, len(tasks))
             for prediction in model.predict_tasks(tasks, skip, device):
@@ -79,10 +78,7 @@ def predict(
     print(f"Wrote {output}: {counts['rows']:,} rows, of which {counts['unfamiliar']:,} are marked as unfamiliar.")
 
 
-def _tasks(model: "Model", folder: Path, table: Path | None) -> list["Task"]:
-    from aicl.folder import images_in
-    from aicl.portable.task_table import tasks_in_table
-    from aicl.portable.tasks import Task
+def _tasks(model: Model, folder: Path, table: Path | None) -> list[Task]:
 
     if table:
         return tasks_in_table(table, folder, model.embedding)

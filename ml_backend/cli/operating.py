@@ -13,6 +13,12 @@ from ml_backend.cli.arguments import PROJECT_ID, AsJson
 from ml_backend.cli.display import console, plain
 from ml_backend.config.environment import DEFAULT_PORT, Environment
 from ml_backend.config.lanes import Work
+lazy from ml_backend.demo.run import run_demo
+lazy from ml_backend.doctor import Doctor
+lazy from ml_backend.serve import serve as serve_backend
+lazy from ml_backend.store.database import copy_sqlite
+lazy from ml_backend.store.moving import copy_to_postgres
+lazy from ml_backend.worker import work
 
 app = typer.Typer()
 
@@ -26,9 +32,8 @@ def serve(
     leave: Annotated[list[Work] | None, typer.Option(help="Leave this work to `aicl worker`; repeatable.")] = None,
 ) -> None:
     """Run the backend."""
-    from ml_backend.serve import serve
 
-    serve(Environment.read(), host, port, leave or ())
+    serve_backend(Environment.read(), host, port, leave or ())
 
 
 @app.command()
@@ -36,7 +41,6 @@ def worker(
     only: Annotated[Work | None, typer.Option(help="gpu is embedding and training, on any device.")] = None,
 ) -> None:
     """Share the embedding, training and LMM work of a backend that uses PostgreSQL and Redis."""
-    from ml_backend.worker import work
 
     work(Environment.read(), only)
 
@@ -44,7 +48,6 @@ def worker(
 @app.command()
 def doctor(project_id: Annotated[int | None, PROJECT_ID] = None, as_json: AsJson = False) -> None:
     """Check the set-up, and give the fix for each failure. Run it with the environment of `aicl serve`."""
-    from ml_backend.doctor import Doctor
 
     findings = []
     for finding in Doctor(Environment.read()).examine(project_id):
@@ -61,7 +64,6 @@ def doctor(project_id: Annotated[int | None, PROJECT_ID] = None, as_json: AsJson
 @app.command()
 def backup(output: Annotated[Path, typer.Argument(dir_okay=False, help="The file to write.")]) -> None:
     """Copy the SQLite store into one file. The backend may be running."""
-    from ml_backend.store.database import copy_sqlite
 
     environment = Environment.read()
     if environment.database_url:
@@ -84,8 +86,6 @@ def move_store(
     ] = None,
 ) -> None:
     """Copy the SQLite store into the empty PostgreSQL database at AICL_DATABASE_URL. Stop the backend first."""
-    from ml_backend.store.database import copy_sqlite
-    from ml_backend.store.moving import copy_to_postgres
 
     environment = Environment.read()
     if environment.database_url is None:
@@ -119,6 +119,5 @@ def demo(
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="Label Studio's. Default: 8080 if free.")] = None,
 ) -> None:
     """Start a Label Studio and the backend on this machine, with a project to try."""
-    from ml_backend.demo.run import run_demo
 
     run_demo(Environment.read(), images, labels, budget, port)

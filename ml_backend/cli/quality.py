@@ -16,6 +16,7 @@ from ml_backend.config.lanes import Lane
 from ml_backend.reports.insights import Insights
 from ml_backend.reports.outlook import percent
 from ml_backend.reports.status import AuditPlan
+lazy from ml_backend.transfer.report.verify import verify as verify_report
 
 app = typer.Typer()
 
@@ -109,9 +110,8 @@ def verify(
     labels: Annotated[Path | None, typer.Argument(exists=True, dir_okay=False, help="Its CSV export.")] = None,
 ) -> None:
     """Work out a report's verdict again from its audit trail, and check the export's hash. It needs no server."""
-    from ml_backend.transfer.report.verify import verify
 
-    verdict = verify(page, labels)
+    verdict = verify_report(page, labels)
     for claim, (most, allowed) in verdict.bounds.items():
         about = "Wrong or missing labels" if claim is None else f"Missed images of {claim}"
         console.print(plain(f"{about}: at most {most:,}, where the target allows {allowed:,}."))

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +16,8 @@ from ml_backend.config.environment import kept_secret
 from ml_backend.demo.processes import LOOPBACK, running
 
 VERSION = "1.23.2"
+# Its pinned NumPy has no build for a later Python. uv finds one of these on the machine, or downloads it.
+PYTHONS = ">=3.11,<3.14"
 USER = "admin@example.com"
 
 
@@ -67,12 +68,12 @@ class LocalLabelStudio:
 def installed() -> Path:
     """The `label-studio` executable, installed in the user's cache folder on first use."""
     cache = user_cache_path("label-studio-aicl", ensure_exists=True)
-    folder = cache / f"label-studio-{VERSION}-py{sys.version_info.major}.{sys.version_info.minor}"
+    folder = cache / f"label-studio-{VERSION}"
     with FileLock(cache / "install.lock"):
         if not ((folder / "complete").exists() and (folder / "bin" / "python").exists()):
             print(f"Installing Label Studio {VERSION} in {folder} ...", flush=True)
             for arguments in (
-                ["venv", "--clear", "--python", sys.executable, str(folder)],
+                ["venv", "--clear", "--python", PYTHONS, "--no-project", str(folder)],
                 ["pip", "install", "--compile-bytecode", "--python", str(folder), f"label-studio=={VERSION}"],
             ):
                 if subprocess.run([find_uv_bin(), "--quiet", *arguments]).returncode:

@@ -58,7 +58,7 @@ class ChildProcess:
             timer.start()
         try:
             return running.host.call(method, arguments)
-        except (EOFError, ConnectionError, FileNotFoundError):
+        except EOFError, ConnectionError, FileNotFoundError:
             raise ProcessEnded(running.why_ended()) from None
         finally:
             timer.cancel()
@@ -69,7 +69,7 @@ class ChildProcess:
         if running := self._running:
             running.kill("it was stopped")
 
-    def _enter(self) -> "_Running":
+    def _enter(self) -> _Running:
         with self._lock:
             if self._running is None or self._running.has_ended:
                 self.stop()
@@ -81,7 +81,7 @@ class ChildProcess:
             self._calls += 1
             return self._running
 
-    def _stop_when_idle(self, running: "_Running", seconds: float) -> None:
+    def _stop_when_idle(self, running: _Running, seconds: float) -> None:
         while not running.has_ended:
             time.sleep(seconds / 4)
             with self._lock:

@@ -3,13 +3,10 @@
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
 
 from aicl.errors import UnreadableImage
 from ml_backend.config.lanes import MAX_CRASHES
 from ml_backend.engine.child_process import ChildProcess, ProcessEnded
-
-T = TypeVar("T")
 
 # For one file.
 TIME_LIMIT_SECONDS = 60
@@ -20,7 +17,7 @@ IDLE_SECONDS = 300
 class Decoder:
     """In this process."""
 
-    def run(self, function: Callable[[bytes, int], T], content: bytes, side: int) -> T:
+    def run[T](self, function: Callable[[bytes, int], T], content: bytes, side: int) -> T:
         """`function` is one of `aicl.io.images`."""
         return function(content, side)
 
@@ -31,7 +28,7 @@ class IsolatedDecoder(Decoder):
         self._single = ChildProcess(f"{__name__}:Decoder", idle_seconds=IDLE_SECONDS)
         self._one_at_a_time, self._time_limit = threading.Lock(), time_limit
 
-    def run(self, function: Callable[[bytes, int], T], content: bytes, side: int) -> T:
+    def run[T](self, function: Callable[[bytes, int], T], content: bytes, side: int) -> T:
         """A crash takes the other files in that process with it, so each is then tried alone."""
         with suppress(ProcessEnded):
             return self._shared.call("run", function, content, side, time_limit=self._time_limit)

@@ -38,7 +38,7 @@ class Executor:
         self._messages, self._child, self.limits = store.messages, child, limits
 
     @classmethod
-    def for_lane(cls, environment: Environment, store: Store, lane: Lane) -> "Executor":
+    def for_lane(cls, environment: Environment, store: Store, lane: Lane) -> Executor:
         prepare, own = partial(prepare_background_process, environment), limits(environment, lane)
         return cls(store, ChildProcess(WORKER, environment, lane, prepare=prepare, idle_seconds=own.idle_seconds), own)
 

@@ -22,7 +22,7 @@ class TokenAuth(httpx.Auth):
         self._renew_at = 0.0
         self._lock = threading.Lock()
 
-    def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
+    def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response]:
         if self._token.count(".") != 2:
             request.headers["Authorization"] = f"Token {self._token}"
             yield request

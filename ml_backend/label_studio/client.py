@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cache
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx
 from pydantic import TypeAdapter, ValidationError
@@ -31,8 +31,6 @@ from ml_backend.label_studio.replies import (
     User,
     Webhook,
 )
-
-T = TypeVar("T")
 
 # On SQLite, Label Studio fails on a page that holds 1,000 uploaded files.
 PAGE_SIZE = 900
@@ -312,7 +310,7 @@ class LabelStudio:
         fields = {"include": ",".join(RemoteProject.model_fields)}
         return self._typed(RemoteProject, self._call(method, f"/api/projects/{project_id}/", params=fields, **options))
 
-    def _typed(self, kind: type[T], reply: Any) -> T:
+    def _typed[T](self, kind: type[T], reply: Any) -> T:
         try:
             return _adapter(kind).validate_python(reply)
         except ValidationError as error:

@@ -19,7 +19,7 @@ class Approval(BaseModel):
     """It holds before the budget is spent, too."""
 
     @classmethod
-    def of(cls, project: Project) -> "Approval":
+    def of(cls, project: Project) -> Approval:
         return cls.model_validate(project.lmm.approval or {})
 
     def why_lacking(self, model: str, prompt: str, early: bool) -> str | None:

@@ -27,7 +27,7 @@ class Sweep(BaseModel):
     """None once it is through."""
 
     @classmethod
-    def due(cls, state: State, prompt: str | None) -> "Sweep":
+    def due(cls, state: State, prompt: str | None) -> Sweep:
         """The stored sweep, or a new one. `prompt` names the LMM's setup, if one is consulted."""
         assert state.snapshot is not None
         labelled, sweep = state.labelled_tasks, cls.model_validate(state.setup.project.queue.sweep or {})
@@ -54,5 +54,5 @@ class Sweep(BaseModel):
                 later.append(task)
         return now, later
 
-    def after(self, unwritten: Iterable[Write]) -> "Sweep":
+    def after(self, unwritten: Iterable[Write]) -> Sweep:
         return self.model_copy(update={"next_task": min((write.task.id for write in unwritten), default=None)})

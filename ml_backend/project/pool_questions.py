@@ -1,7 +1,7 @@
 """Questions about a project's pool, which the web process asks and the coordinator answers from memory."""
 
-from collections.abc import Callable
-from typing import Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Concatenate, NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,12 +12,9 @@ from ml_backend.project.lmm_facts import load_lmm_facts
 from ml_backend.project.states import States
 from ml_backend.reports.insights import Neighbour
 
-Arguments = ParamSpec("Arguments")
-Answer = TypeVar("Answer")
-
 
 class Pools(Protocol):
-    def ask(
+    def ask[**Arguments, Answer](
         self,
         question: Callable[Concatenate[States, Arguments], Answer],
         /,
@@ -29,7 +26,7 @@ class Pools(Protocol):
 
 class ClassProbabilities(NamedTuple):
     tasks: list[int]
-    by_control: dict[str, Floats]
+    by_control: Mapping[str, Floats]
     """Each is (tasks, classes), with the classes in the config's order."""
 
 

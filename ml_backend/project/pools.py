@@ -77,7 +77,8 @@ def _snapshot(store: Store, setup: Setup, items: dict[str, TaskRow], base: Snaps
     added = {item: task for item, task in items.items() if item not in kept}
     rows, tasks = kept | {item: row for row, item in enumerate(added, len(kept))}, list(added.values())
     slot_views = base.slot_views if base else _slot_views(store, setup, tasks, lists)
-    language_model, vectors = setup.encoder.language_model, None
+    language_model = setup.encoder.language_model
+    vectors: Floats | None = None
 
     def read(wanted: Ints) -> dict[str, Floats]:
         nonlocal vectors
@@ -108,7 +109,7 @@ def slots_with_lists(setup: Setup, tasks: Iterable[TaskRow]) -> tuple[bool, ...]
 def _slot_views(store: Store, setup: Setup, tasks: Sequence[TaskRow], lists: tuple[bool, ...]) -> SlotViews | None:
     if lists == ONE_IMAGE:
         return None
-    shuffled = [tasks[row] for row in np.random.default_rng(0).permutation(len(tasks))]
+    shuffled = [tasks[row] for row in np.random.default_rng(0).permutation(len(tasks)).tolist()]
     return SlotViews.fit(lists, task_images(store, setup, next(_batches(shuffled))))
 
 

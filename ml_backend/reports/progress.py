@@ -30,7 +30,7 @@ class Progress(Status):
     remarks: list[Remark]
 
     @classmethod
-    def of(cls, status: Status) -> "Progress":
+    def of(cls, status: Status) -> Progress:
         return cls(**dict(status), stages=list(_stages(status)), remarks=list(_remarks(status)))
 
 

@@ -1,7 +1,6 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Generic, TypeVar
 
 from sqlalchemy import Engine, delete, select, update
 from sqlalchemy.orm import Session
@@ -9,8 +8,6 @@ from sqlalchemy.orm import Session
 from aicl.errors import AiclError
 from ml_backend.store.schema import LmmState, MirrorState, Project, QueueState, Report
 from ml_backend.store.table import Clock, Table
-
-Part = TypeVar("Part", Project, MirrorState, QueueState, LmmState, Report)
 
 
 class NotConnected(AiclError):
@@ -21,7 +18,7 @@ class NotConnected(AiclError):
         return f"Project {self.args[0]} is not connected to this backend. Run `aicl connect {self.args[0]}`."
 
 
-class ProjectParts(Table, Generic[Part]):
+class ProjectParts[Part: (Project, MirrorState, QueueState, LmmState, Report)](Table):
     """A table with one row for each project."""
 
     def __init__(self, engine: Engine, kind: type[Part]) -> None:

@@ -85,7 +85,7 @@ class TaskRow(NamedTuple):
         """Of each of the `digests`."""
         return [int(image.partition(SLOT_MARK)[2] or 0) for image in self.content.split(JOINER)] if self.content else []
 
-    def with_images_of(self, later: "TaskRow") -> "TaskRow":
+    def with_images_of(self, later: TaskRow) -> TaskRow:
         """Joins two readings of one task, each with some of its images."""
         return self._replace(
             content=self.content and later.content and f"{self.content}{JOINER}{later.content}",

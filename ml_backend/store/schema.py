@@ -72,10 +72,10 @@ class Project(Base):
     revision: Mapped[int]
     """Rises with each write to the project's tasks, so that a reader need fetch only those written since."""
 
-    mirror: Mapped["MirrorState"] = relationship(lazy="joined", viewonly=True)
-    queue: Mapped["QueueState"] = relationship(lazy="joined", viewonly=True)
-    lmm: Mapped["LmmState"] = relationship(lazy="joined", viewonly=True)
-    report: Mapped["Report"] = relationship(lazy="joined", viewonly=True)
+    mirror: Mapped[MirrorState] = relationship(lazy="joined", viewonly=True)
+    queue: Mapped[QueueState] = relationship(lazy="joined", viewonly=True)
+    lmm: Mapped[LmmState] = relationship(lazy="joined", viewonly=True)
+    report: Mapped[Report] = relationship(lazy="joined", viewonly=True)
 
 
 class MirrorState(Base):

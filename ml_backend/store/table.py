@@ -3,13 +3,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy import Engine
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
-T = TypeVar("T")
 # Values in one statement. SQLite takes 32,766.
 MAX_PARAMETERS = 5000
 
@@ -43,5 +42,5 @@ class Table:
         self._insert: Any = sqlite.insert if self._on_sqlite else postgresql.insert
 
 
-def chunks(values: Sequence[T], size: int = MAX_PARAMETERS) -> Iterator[Sequence[T]]:
+def chunks[T](values: Sequence[T], size: int = MAX_PARAMETERS) -> Iterator[Sequence[T]]:
     return (values[start : start + size] for start in range(0, len(values), size))

@@ -149,7 +149,7 @@ class Mirror:
         for number, page in enumerate(self._label_studio.tasks(project_id, changed_since)):
             self._history.learn(self._config, (annotation for task in page for annotation in task.annotations))
             before = (rows.get(task.id) or TaskRow(task.id, project_id, wave=counts.examples) for task in page)
-            store.tasks.mirror(project_id, list(map(self._row, page, before)))
+            store.tasks.mirror(project_id, list(map(self._row, page, before, strict=True)))
             with store.mirrors.edit(project_id) as mirror:
                 mirror.last_change_at = store.clock()
             if number == 1:

@@ -9,6 +9,9 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import IO, Any
 
+lazy import pyarrow as pa
+lazy from pyarrow.parquet import ParquetWriter
+
 from aicl.io.tables import joined_classes, text_cell
 from aicl.questions import Label
 from ml_backend.label_studio.annotations import Source
@@ -40,8 +43,6 @@ def write_json_lines(rows: Iterable[ExportRow], config: LabellingConfig, file: I
 
 def write_parquet(rows: Iterable[ExportRow], config: LabellingConfig, file: IO[bytes]) -> None:
     """A data field whose values are not all of one plain kind is written as text."""
-    import pyarrow as pa
-    from pyarrow.parquet import ParquetWriter
 
     plain = {
         frozenset({bool}): pa.bool_(),

@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from cachetools import LRUCache, cached
 
@@ -16,7 +16,6 @@ from ml_backend.project.services import Services
 
 log = logging.getLogger(__name__)
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Of each kind. Loading another unloads the one that has been unused longest.
 LOADED_MODELS = 2
@@ -44,6 +43,6 @@ class Models:
         return load_tower(base, self._versions.weights(key), self._device)
 
 
-def _kept(load: Function) -> Function:
+def _kept[Function: Callable[..., Any]](load: Function) -> Function:
     """A second thread that wants a model which is being loaded waits for it."""
     return cast(Function, cached(LRUCache(LOADED_MODELS), condition=threading.Condition())(load))

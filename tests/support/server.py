@@ -50,7 +50,7 @@ def passed_on(request, body, url):
             connection.request(request.command, url.removeprefix(f"http://{target.netloc}"), body, request.headers)
             reply = connection.getresponse()
             content = reply.read()
-        except (OSError, HTTPException):
+        except OSError, HTTPException:
             return 502, {}, b""
     framing = ("content-length", "transfer-encoding", "connection", "date", "server")
     return reply.status, {name: value for name, value in reply.getheaders() if name.lower() not in framing}, content

@@ -8,6 +8,9 @@ from contextlib import closing, contextmanager
 from typing import Any
 from zipfile import ZipFile
 
+lazy from openpyxl import load_workbook
+lazy from pyarrow.parquet import ParquetFile
+
 from aicl.errors import AiclError
 from aicl.io.files import suffix
 from aicl.io.tables import MOST_TITLE_LINES, SEPARATORS, CsvText
@@ -61,7 +64,6 @@ def _sheet(name: str, unit: str, header: Header, numbered: Iterable[tuple[int, l
 
 def _excel_grids(name: str, content: bytes) -> Iterator[tuple[str, list[list[str]]]]:
     """Each visible sheet's title and cells. A formula gives the value that was saved with it."""
-    from openpyxl import load_workbook
 
     _check_unpacked_size(name, sum(part.file_size for part in ZipFile(io.BytesIO(content)).infolist()))
     cell_count = 0
@@ -80,7 +82,6 @@ def _excel_grids(name: str, content: bytes) -> Iterator[tuple[str, list[list[str
 
 
 def _parquet_records(name: str, content: bytes) -> list[dict[str, object]]:
-    from pyarrow.parquet import ParquetFile
 
     file = ParquetFile(io.BytesIO(content))
     check_cell_count(name, file.metadata.num_rows * file.metadata.num_columns)

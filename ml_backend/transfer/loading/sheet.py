@@ -112,5 +112,5 @@ def parsed(cell: str) -> Any:
     """The list or object that a cell holds as JSON, or else its text."""
     try:
         return json.loads(cell) if cell.startswith(("[", "{")) else cell
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return cell

@@ -34,7 +34,7 @@ class Confusions(NamedTuple):
     largest: list[tuple[str, str]]
 
     @classmethod
-    def of(cls, counts: Mapping[tuple[str, str], float]) -> "Confusions":
+    def of(cls, counts: Mapping[tuple[str, str], float]) -> Confusions:
         names = sorted({name for pair in counts for name in pair})
         errors = sorted((pair for pair in counts if pair[0] != pair[1]), key=lambda pair: -counts[pair])
         return cls(names if len(names) <= MOST_IN_A_MATRIX else [], counts, errors[:MOST_PAIRS])

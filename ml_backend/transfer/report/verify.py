@@ -27,5 +27,5 @@ def verify(report: Path, labels: Path | None) -> Verdict:
                 )
     try:
         return recompute(trail[1])
-    except (ValidationError, ValueError, IndexError):
+    except ValidationError, ValueError, IndexError:
         raise AiclError(f"The audit trail in {report} is damaged.") from None
