@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 from functools import partial
 from io import BytesIO
+from itertools import cycle, islice
 from typing import Literal
 
 from PIL import Image
@@ -13,9 +14,10 @@ from aicl.encoders.loading import load_encoder
 from aicl.encoders.presets import offered
 from aicl.errors import AiclError, UnreadableImage
 from aicl.io.images import browsers_show, decode
-from aicl.lmm.prompts import Brief, Case
+from aicl.lmm.faults import LmmBusy
+from aicl.lmm.prompts import IMAGE_SIDE, Brief, Case
 from aicl.questions import Question
-from aicl.strategies import Prompting
+from aicl.strategies import DEFAULT_NEIGHBOURS
 from ml_backend.client import Backend
 from ml_backend.config.environment import Environment
 from ml_backend.config.project_settings import ProjectSettings
@@ -25,8 +27,11 @@ from ml_backend.label_studio.config import LabellingConfig, TaskChoices
 from ml_backend.label_studio.downloads import Downloader
 from ml_backend.label_studio.names import OUR_ORDER
 from ml_backend.project.connection import webhook_settings
+lazy from aicl.encoders.devices import gpu_trouble
+lazy from aicl.lmm.client import Lmm
 
-# Of the pictures that the device and the LMM are tried with, in pixels.
+COLOURS = ("red", "blue")
+# Of the picture that the device is tried with, in pixels.
 SAMPLE_SIDE = 224
 
 
@@ -76,7 +81,8 @@ class Doctor:
 
     def _server(self) -> str:
         url = self._environment.label_studio_url
-        return f"Label Studio {LabelStudio(url, '').version()} at {url}"
+        release = LabelStudio(url, "").release
+        return " ".join([f"Label Studio {release} at {url}.", *release.shortcomings])
 
     def _token(self) -> str:
         return f"It belongs to {self._label_studio.check_access().email}."
@@ -159,6 +165,8 @@ class Doctor:
 
     def _device(self) -> str:
         name, spec = next(iter(offered(self._environment.encoders).items()))
+        if not self._environment.device and (trouble := gpu_trouble()):
+            raise AiclError(f"{trouble} To do without it, set AICL_DEVICE=cpu.")
         encoder = load_encoder(spec, self._environment.device)
         try:
             encoder.embed([encoder.prepare(Image.new("RGB", (SAMPLE_SIDE, SAMPLE_SIDE)))])
@@ -169,23 +177,28 @@ class Doctor:
         return f"{name} runs on {encoder}."
 
     def _lmm(self) -> str:
+        """The prompt has as many images as a project's, of the same size, since some servers take only one."""
         environment = self._environment
-        if environment.lmm is None:
+        if (name := environment.lmm_name) is None:
             return "None is set, so no image is sent out."
-        from aicl.lmm.client import Lmm, LmmBusy
-        from aicl.lmm.models import ModelName
-
-        lmm = Lmm(ModelName.parse(environment.lmm), environment.lmm_url, environment.lmm_timeout)
-        brief, red = Brief((Question("colour", ("red", "blue")),), "", Prompting.ZERO_SHOT), BytesIO()
-        Image.new("RGB", (SAMPLE_SIDE, SAMPLE_SIDE), "red").save(red, "JPEG")
-        prompt = [part if isinstance(part, str) else red.getvalue() for part in brief.prompt([], Case(0))]
+        lmm, brief = Lmm(name, environment.lmm_url, environment.lmm_timeout), Brief((Question("colour", COLOURS),))
+        shown = islice(cycle(reversed(COLOURS)), DEFAULT_NEIGHBOURS)
+        examples = [Case(_swatch(colour), labels={"colour": (colour,)}) for colour in shown]
         try:
-            answer = asyncio.run(lmm.ask(prompt, brief)).answer
+            answer = asyncio.run(lmm.ask(brief.prompt(examples, Case(_swatch("red"))), brief)).answer
         except LmmBusy as fault:
-            raise AiclError(f"{lmm.name} is not answering ({fault}). Check AICL_LMM_URL, or try later.") from None
+            raise AiclError(f"{name} is not answering ({fault}). Check AICL_LMM_URL, or try later.") from None
         if answer.failure or answer.labels["colour"] != ("red",):
             said = f"{answer.failure}: {answer.reason}".strip(": ") if answer.failure else "it says blue"
             raise AiclError(
-                f"{lmm.name} cannot tell a red picture ({said}). Set AICL_LMM to a model that reads images."
+                f"{name} cannot tell a red picture among {len(examples) + 1} ({said}). "
+                "Set AICL_LMM to a model that reads several images at once."
             )
-        return f"{lmm.name} answers, and can tell a red picture."
+        caveat = "" if name.has_price else " Its price is unknown, so requests are capped unless AICL_LMM_PRICE is set."
+        return f"{name} answers, and can tell a red picture.{caveat}"
+
+
+def _swatch(colour: str) -> bytes:
+    jpeg = BytesIO()
+    Image.new("RGB", (IMAGE_SIDE, IMAGE_SIDE), colour).save(jpeg, "JPEG")
+    return jpeg.getvalue()

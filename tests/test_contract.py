@@ -6,6 +6,7 @@ from uuid import uuid4
 import httpx
 import pytest
 
+from ml_backend.demo.local_label_studio import VERSION
 from ml_backend.label_studio.addresses import upload_address
 from ml_backend.label_studio.client import LabelStudio, LabelStudioError, NotFound
 from ml_backend.label_studio.names import OUR_ORDER
@@ -283,3 +284,8 @@ def test_removing_a_field_keeps_the_tasks_other_data(client, project):
     client.remove_task_field(project.id, task, "old")
     client.recount_columns(project.id)
     assert project.tasks()[task]["data"] == {"image": "s3://b/b.png", "site": "B"}
+
+
+def test_anyone_is_told_the_release(manager):
+    release = LabelStudio(manager.url, "").release
+    assert (str(release), release.shortcomings) == (f"Community {VERSION}", [])

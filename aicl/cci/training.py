@@ -49,10 +49,6 @@ RECIPES = {
 }
 
 
-def default_depth(device: torch.device) -> Depth:
-    return Depth.HEAD if device.type == "cpu" else Depth.BLOCKS
-
-
 def train(
     network: nn.Module,
     inputs: Tensor,

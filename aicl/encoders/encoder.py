@@ -15,7 +15,7 @@ from torch.nn.functional import normalize
 
 from aicl.encoders.backbone import Backbone, explained_loading, open_clip_model, square_pixels
 from aicl.encoders.cpu_kernels import CpuKernels
-from aicl.encoders.devices import choose_device, fast_dtype, mixed_precision
+from aicl.encoders.devices import choose_device, fast_dtype, is_out_of_memory, mixed_precision, one_at_a_time
 from aicl.questions import Floats
 
 # Images that go through a model together on a CPU.
@@ -42,8 +42,9 @@ class Encoder:
         self.batch_size = streams * IMAGES_PER_PASS if self.device.type == "cpu" else GPU_BATCH
         self.backbones = backbones
         self.side = max(backbone.side for backbone in backbones)
-        for backbone in backbones:
-            backbone.to(self.device).keep_patches_exact(self.device)
+        with one_at_a_time(self.device):
+            for backbone in backbones:
+                backbone.to(self.device).keep_patches_exact(self.device)
         self._kernels = CpuKernels(self.dtype) if CpuKernels.suit(self.device, self.dtype) else nullcontext()
 
     def __str__(self) -> str:
@@ -61,8 +62,8 @@ class Encoder:
             try:
                 batches.append(self._embed_batch(batch))
                 done += len(batch)
-            except torch.OutOfMemoryError:
-                if len(batch) == 1:
+            except (RuntimeError, MemoryError) as error:
+                if len(batch) == 1 or not is_out_of_memory(error):
                     raise
                 self.batch_size = len(batch) // 2
         return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
@@ -79,10 +80,11 @@ class Encoder:
 
     @torch.inference_mode()
     def _pass(self, backbone: Backbone, images: Sequence[Prepared]) -> dict[str, Floats]:
-        pixels = torch.stack([image[backbone.side] for image in images]).to(self.device)
-        with mixed_precision(self.device, self.dtype), self._kernels:
-            views = backbone.views(pixels)
-        return {name: normalize(vectors).cpu().numpy() for name, vectors in views.items()}
+        pixels = torch.stack([image[backbone.side] for image in images])
+        with one_at_a_time(self.device):
+            with mixed_precision(self.device, self.dtype), self._kernels:
+                views = backbone.views(pixels.to(self.device))
+            return {name: normalize(vectors).cpu().numpy() for name, vectors in views.items()}
 
 
 def load_models(models: Sequence[str], device: str | None) -> Encoder:
@@ -104,13 +106,14 @@ class TextEncoder:
             self._model = open_clip_model(model)
             self._tokenize = open_clip.get_tokenizer(model if ":" in model else model.partition("/")[0])
         del self._model.visual
-        self._model.to(self._device).eval()
+        with one_at_a_time(self._device):
+            self._model.to(self._device).eval()
 
     @torch.inference_mode()
     def embed(self, texts: Sequence[str]) -> Floats:
         """Unit vectors, (texts, width)."""
-        with mixed_precision(self._device, fast_dtype(self._device)):
+        with one_at_a_time(self._device), mixed_precision(self._device, fast_dtype(self._device)):
             batches = [
                 self._model.encode_text(batch.to(self._device)) for batch in self._tokenize(list(texts)).split(64)
             ]
-        return normalize(torch.cat(batches).float()).cpu().numpy()
+            return normalize(torch.cat(batches).float()).cpu().numpy()

@@ -12,6 +12,7 @@ lazy from pydicom import Dataset, dcmread, pixels
 from aicl.errors import UnreadableImage
 from aicl.io.levels import scaled, value_range
 from aicl.questions import Flags
+lazy from aicl.io.dicom_codecs import first_frame
 
 DEFLATED = b"1.2.840.10008.1.2.1.99"
 
@@ -25,22 +26,20 @@ def read_dicom(content: bytes, before_decoding: Callable[[int], object]) -> Imag
 
     `before_decoding` is given the number of pixels.
     """
-
     if DEFLATED in content:
         raise UnreadableImage("the DICOM file is deflated, so its size cannot be checked; save it uncompressed")
     dataset = dcmread(BytesIO(content))
     if "Rows" not in dataset:
         raise UnreadableImage("the DICOM file holds no image")
     before_decoding(dataset.Rows * dataset.Columns)
-    syntax = dataset.file_meta.TransferSyntaxUID
-    if not pixels.get_decoder(syntax).is_available:
-        raise UnreadableImage(f"the DICOM file is compressed as {syntax.name}; install python-gdcm to read that")
-    frame, colours = pixels.pixel_array(dataset, index=0), dataset.PhotometricInterpretation
+    frame, colours = first_frame(dataset), dataset.PhotometricInterpretation
     if colours == "PALETTE COLOR":
         frame = pixels.apply_color_lut(frame, dataset)[..., :3]
-        return Image.fromarray((frame >> 8 * (frame.itemsize - 1)).astype(np.uint8))
+        # pydicom takes every palette for little-endian, and some files keep 8-bit colours in 16-bit entries.
+        frame = frame if dataset.file_meta.TransferSyntaxUID.is_little_endian else frame.byteswap()
+        return Image.fromarray(scaled(frame.astype(np.float32), 0, 255 if frame.max() <= 255 else 65535))
     if frame.ndim == 3:
-        return Image.fromarray((frame >> max(dataset.BitsStored - 8, 0)).astype(np.uint8))
+        return Image.fromarray(scaled(frame.astype(np.float32), 0, 2 ** max(dataset.BitsStored, 8) - 1))
 
     levels = pixels.apply_modality_lut(frame, _holder_of(dataset, "PixelValueTransformationSequence")).astype(
         np.float32

@@ -21,7 +21,7 @@ MAX_PIXELS = 80_000_000
 LARGE_PIXELS = 8_000_000
 # The others are decoded this many at a time, however many threads there are.
 SMALL_AT_ONCE = 8
-FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
+FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF")
 # A picture is shrunk by whole factors only down to this many times the size needed, or it would alias.
 HEADROOM = 2
 

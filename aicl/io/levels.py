@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from aicl.errors import UnreadableImage
 from aicl.questions import Floats
 
 # The lowest or highest value stands for "no data" if its gap to the others is this many times their whole range.
@@ -17,11 +18,17 @@ def stretched(levels: Floats) -> NDArray[np.uint8]:
 
 def scaled(levels: Floats, black: float, white: float) -> NDArray[np.uint8]:
     """`levels` is overwritten."""
-    levels[~np.isfinite(levels)] = black
+    low, high = _ends(levels, is_data := np.isfinite(levels))
+    levels[~is_data] = black
     levels.clip(min(black, white), max(black, white), out=levels)
     levels *= (scale := 255 / (white - black) if white != black else 0)
     levels -= black * scale
-    return np.rint(levels, out=levels).clip(0, 255, out=levels).astype(np.uint8)
+    pixels = np.rint(levels, out=levels).clip(0, 255, out=levels).astype(np.uint8)
+    if low < high and pixels.min() == pixels.max():
+        raise UnreadableImage(
+            f"its values, from {low:g} to {high:g}, all show as one shade; check its bit depth and window"
+        )
+    return pixels
 
 
 def value_range(levels: Floats) -> tuple[float, float]:

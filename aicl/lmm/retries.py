@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from aicl.lmm.backoff import MAX_ATTEMPTS, OUTAGE_DELAY, is_outage, retry_delay
-from aicl.lmm.client import LmmBusy, LmmHalted, Reply
+from aicl.lmm.client import Reply
+from aicl.lmm.faults import LmmBusy, LmmHalted
 from aicl.lmm.models import ModelName
 from aicl.lmm.replies import Answer, Failure
 

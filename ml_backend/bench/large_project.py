@@ -21,7 +21,7 @@ from aicl.bench.datasets import Dataset
 from aicl.encoders.presets import EncoderSpec
 from aicl.questions import Floats
 from ml_backend.bench import Figures
-from ml_backend.bench.rig import Rig, Wait
+from ml_backend.bench.rig import POLL_SECONDS, Rig, Wait
 from ml_backend.config.lanes import Lane
 from ml_backend.label_studio.replies import Json
 from ml_backend.store.counters import Total
@@ -59,7 +59,11 @@ class LargeProject:
         rig, backend, project = self._rig, self._rig.backend, self._id
         figures: Figures = {}
         with self._bystanding(bystander, "import", figures), rig.stage("import", figures):
+            started = time.perf_counter()
             backend.call("POST", f"/{project}/connect", json={"budget": BUDGET})
+            while not self._store.projects.get(project).queue.order_set:
+                time.sleep(POLL_SECONDS)
+            figures["first_picks_seconds"] = round(time.perf_counter() - started, 1)
             *_, _settled = backend.settle(project)
 
         with rig.stage("labelling", figures):

@@ -40,7 +40,6 @@ lazy from aicl.cci.training import RECIPES
 lazy from aicl.folder import FileEmbedder
 lazy from aicl.lmm.caps import Caps
 lazy from aicl.lmm.client import Lmm
-lazy from aicl.lmm.models import ModelName
 lazy from ml_backend.bench.speed import comparisons
 
 app = typer.Typer(help="Measure the method on a labelled data set.", no_args_is_help=True)
@@ -241,10 +240,10 @@ def embedded(path: Path, encoder: str, limit: int | None, skip: int = 0, needs_d
 
 def _asker(spend_cap: float, request_cap: int) -> Asker | None:
     environment = Environment.read()
-    if environment.lmm is None:
+    if (name := environment.lmm_name) is None:
         return None
 
-    lmm = Lmm(ModelName.parse(environment.lmm), environment.lmm_url, environment.lmm_timeout)
+    lmm = Lmm(name, environment.lmm_url, environment.lmm_timeout)
     progress_console.print(f"AICL_LMM is set, so the images go to {lmm.name}.", markup=False)
     return Asker(
         lmm, environment.data_folder / "bench" / "answers", environment.lmm_concurrency, Caps(spend_cap, request_cap)

@@ -13,16 +13,15 @@ from urllib.parse import unquote, urlsplit
 
 from filelock import FileLock, Timeout
 from platformdirs import user_data_path
-from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, SecretStr, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, PositiveFloat, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from aicl.errors import AiclError
-from aicl.lmm.keys import KEY_VARIABLES
+from aicl.lmm.providers import without_keys
+lazy from aicl.lmm.models import ModelName
 
 DEFAULT_PORT = 9090
 USER_NAME = "aicl"
-# Anything shorter would also blot out ordinary words.
-SHORTEST_REDACTED = 8
 
 
 def describe_invalid(error: ValidationError) -> str:
@@ -44,6 +43,7 @@ def _address(text: str) -> str:
 
 
 Address = Annotated[str, AfterValidator(_address)]
+Rates = Annotated[tuple[PositiveFloat, PositiveFloat] | None, NoDecode, BeforeValidator(split_commas)]
 CommaList = Annotated[list[str], NoDecode, BeforeValidator(split_commas)]
 
 
@@ -103,9 +103,12 @@ class Environment(BaseSettings):
         "AICL_ENCODERS", [], "The encoders that projects choose from. Default: the presets."
     )
     lmm: str | None = _variable(
-        "AICL_LMM", None, "`gemini`, `gemini:MODEL`, `anthropic:MODEL` or `openai:MODEL`. Unset, no image is sent out."
+        "AICL_LMM", None, "`gemini`, or [`PROVIDER:MODEL`](lmm.md). Unset, no image is sent out."
     )
     lmm_url: Address | None = _variable("AICL_LMM_URL", None, "Another base address for the LMM, such as a local one.")
+    lmm_price: Rates = _variable(
+        "AICL_LMM_PRICE", None, "US dollars for a million input tokens and a million output tokens, as `0.30,2.50`."
+    )
     lmm_concurrency: int = _variable("AICL_LMM_CONCURRENCY", 8, "Requests at a time, over all workers.", ge=1, le=256)
     lmm_rate: float | None = _variable("AICL_LMM_RATE", None, "The most requests a minute, over all workers.", gt=0)
     lmm_timeout: float = _variable("AICL_LMM_TIMEOUT", 180, "Seconds for one request.", gt=0)
@@ -150,6 +153,10 @@ class Environment(BaseSettings):
             yield
 
     @property
+    def lmm_name(self) -> ModelName | None:
+        return ModelName.parse(self.lmm, self.lmm_price) if self.lmm else None
+
+    @property
     def thumbnail_bytes(self) -> float:
         return self.thumbnail_megabytes * 10**6
 
@@ -184,12 +191,8 @@ class Environment(BaseSettings):
         """For words that are not our own, such as a library's exception or a server's reply."""
         urls = [url.get_secret_value() for url in (self.database_url, self.redis_url) if url]
         passwords = [urlsplit(url).password or "" for url in urls]
-        keys = [os.environ.get(variable, "") for variable in KEY_VARIABLES.values()]
         token = self.api_key if self.label_studio_api_key else ""
-        for secret in (self.secret, token, *keys, *passwords, *map(unquote, passwords)):
-            if len(secret) >= SHORTEST_REDACTED:
-                text = text.replace(secret, "[secret]")
-        return text
+        return without_keys(text, self.secret, token, *passwords, *map(unquote, passwords))
 
 
 def signature(secret: str, text: str) -> str:

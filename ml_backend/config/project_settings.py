@@ -90,7 +90,7 @@ class ProjectSettings(BaseModel):
         description="For each class that has left the config, the class that its labels count as. See `aicl rename`.",
     )
     training_depth: Annotated[Depth | None, AnyCase] = Field(
-        None, description="What retraining changes: head, blocks, full or paper. Default: blocks on a GPU, else head."
+        None, description="What retraining changes: head, blocks, full or paper. Default: head."
     )
 
     prompting: Annotated[Prompting, AnyCase] = Field(

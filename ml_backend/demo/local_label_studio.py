@@ -25,6 +25,7 @@ USER = "admin@example.com"
 class LocalLabelStudio:
     folder: Path
     port: int
+    version: str = VERSION
 
     @property
     def url(self) -> str:
@@ -49,6 +50,7 @@ class LocalLabelStudio:
             "LABEL_STUDIO_USERNAME": USER,
             "LABEL_STUDIO_PASSWORD": self.password,
             "LABEL_STUDIO_USER_TOKEN": self.token,
+            "LABEL_STUDIO_ENABLE_LEGACY_API_TOKEN": "true",
             "DISABLE_SIGNUP_WITHOUT_LINK": "true",
             "LOCAL_FILES_SERVING_ENABLED": "true",
             "LOCAL_FILES_DOCUMENT_ROOT": str(self.folder / "files"),
@@ -60,21 +62,21 @@ class LocalLabelStudio:
             "FRONTEND_SENTRY_DSN": "",
         }
         address = ["--internal-host", LOOPBACK, "--port", str(self.port), "--host", public_url or self.url]
-        command = [str(installed()), "start", "--no-browser", "--enable-legacy-api-token", *address]
+        command = [str(installed(self.version)), "start", "--no-browser", *address]
         with running(command, inherited | ours | settings, self.port, self.folder / "label-studio.log") as process:
             yield process
 
 
-def installed() -> Path:
+def installed(version: str = VERSION) -> Path:
     """The `label-studio` executable, installed in the user's cache folder on first use."""
     cache = user_cache_path("label-studio-aicl", ensure_exists=True)
-    folder = cache / f"label-studio-{VERSION}"
+    folder = cache / f"label-studio-{version}"
     with FileLock(cache / "install.lock"):
         if not ((folder / "complete").exists() and (folder / "bin" / "python").exists()):
-            print(f"Installing Label Studio {VERSION} in {folder} ...", flush=True)
+            print(f"Installing Label Studio {version} in {folder} ...", flush=True)
             for arguments in (
                 ["venv", "--clear", "--python", PYTHONS, "--no-project", str(folder)],
-                ["pip", "install", "--compile-bytecode", "--python", str(folder), f"label-studio=={VERSION}"],
+                ["pip", "install", "--compile-bytecode", "--python", str(folder), f"label-studio=={version}"],
             ):
                 if subprocess.run([find_uv_bin(), "--quiet", *arguments]).returncode:
                     raise AiclError("Label Studio could not be installed, for the reason above.")

@@ -21,8 +21,8 @@ def is_in_cloud_storage(address: str) -> bool:
 
 
 def resolve_path(task_id: int, cloud_address: str) -> str:
-    """Where, under Label Studio's address, a task's file in cloud storage is served."""
-    return f"tasks/{task_id}/resolve/?fileuri={urlsafe_b64encode(cloud_address.encode()).decode()}"
+    """Where, under Label Studio's address, a task's file in cloud storage is served. All versions have this route."""
+    return f"tasks/{task_id}/presign/?fileuri={urlsafe_b64encode(cloud_address.encode()).decode()}"
 
 
 def address_key(address: str) -> str:

@@ -6,6 +6,8 @@ from collections.abc import Generator
 
 import httpx
 
+from ml_backend.label_studio.rate_limits import PatientClient
+
 # An access token lasts 300 seconds.
 ACCESS_TOKEN_REUSE_SECONDS = 240
 
@@ -36,7 +38,8 @@ class TokenAuth(httpx.Auth):
     def _access_token(self) -> str:
         with self._lock:
             if time.monotonic() >= self._renew_at:
-                reply = httpx.post(self._refresh_url, json={"refresh": self._token}, timeout=30)
+                with PatientClient(timeout=30) as http:
+                    reply = http.post(self._refresh_url, json={"refresh": self._token})
                 self._access = reply.raise_for_status().json()["access"]
                 self._renew_at = time.monotonic() + ACCESS_TOKEN_REUSE_SECONDS
             return self._access

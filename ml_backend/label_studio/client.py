@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, cached_property
 from itertools import count
 from typing import Any
 
@@ -16,6 +16,8 @@ from ml_backend.config.environment import describe_invalid
 from ml_backend.fingerprint import fingerprint
 from ml_backend.label_studio.auth import TokenAuth
 from ml_backend.label_studio.names import RANKED_TAB
+from ml_backend.label_studio.rate_limits import PatientClient
+from ml_backend.label_studio.releases import Release
 from ml_backend.label_studio.replies import (
     Annotation,
     BackendEntry,
@@ -60,7 +62,7 @@ class NotFound(LabelStudioError):
 class LabelStudio:
     def __init__(self, url: str, token: str) -> None:
         self.url = url
-        self.http = httpx.Client(
+        self.http = PatientClient(
             base_url=url,
             auth=TokenAuth(url, token),
             timeout=httpx.Timeout(300, connect=5),
@@ -80,13 +82,13 @@ class LabelStudio:
         found = self._call("GET", f"/api/organizations/{self.check_access().active_organization}")
         return fingerprint(found["id"], found["created_at"])
 
-    def version(self) -> str:
+    @cached_property
+    def release(self) -> Release:
         """This needs no token."""
         try:
-            about = self._call("GET", "/api/version/", auth=None, timeout=10)
+            return self._typed(Release, self._call("GET", "/api/version/", auth=None, timeout=10))
         except NotFound:
             raise self._not_label_studio() from None
-        return f"{about.get('edition', '')} {about.get('release', '')}".strip()
 
     def project(self, project_id: int) -> RemoteProject:
         try:
@@ -347,7 +349,7 @@ class LabelStudio:
             return LabelStudioError(
                 f"{self.url} redirects to {reply.headers.get('Location')}. Set LABEL_STUDIO_URL to the final address."
             )
-        kind = {404: NotFound, 502: LabelStudioUnreachable, 503: LabelStudioUnreachable}.get(status, LabelStudioError)
+        kind = NotFound if status == 404 else LabelStudioUnreachable if status in (429, 502, 503) else LabelStudioError
         request = reply.request
         return kind(f"Label Studio answered {status} to {request.method} {request.url.path}: {_detail(reply)}", status)
 

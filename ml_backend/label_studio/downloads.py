@@ -15,7 +15,7 @@ from urllib.parse import unquote, unquote_to_bytes
 import httpx
 
 from aicl.errors import ImageUnavailable, UnreadableImage
-from ml_backend.label_studio.addresses import is_in_cloud_storage, resolve_path
+from ml_backend.label_studio.addresses import is_in_cloud_storage, resolve_path, upload_address
 from ml_backend.label_studio.client import LabelStudio
 
 # The size of one image file.
@@ -29,6 +29,8 @@ DOWNLOADS_AT_ONCE = min(max(os.cpu_count() or 1, 4), 16)
 STALL_SECONDS = 30
 # The token goes only with these, or a task could have the backend call any of Label Studio's routes as its user.
 FILE_ROUTES = re.compile(r"(data|storage-data)/|(tasks|projects)/\d+/(resolve|presign)/")
+# Label Studio answers 424 to any error of a cloud storage.
+PASSING_REFUSALS = (401, 424, 429)
 IPV4_INSIDE = [ip_network("::ffff:0:0/96"), ip_network("64:ff9b::/96")]
 
 
@@ -65,6 +67,9 @@ class Downloader:
     def _locate(self, task_id: int, address: str) -> httpx.URL:
         if is_in_cloud_storage(address):
             return self._base.join(resolve_path(task_id, address))
+        # A Label Studio that keeps its uploads in object storage gives a task the bare name.
+        if address.startswith("upload/"):
+            return self._base.join(upload_address(".", address))
         if address.startswith(self._browser_base):
             address = self._base.path + address.removeprefix(self._browser_base)
         url = httpx.URL(address)
@@ -164,7 +169,7 @@ def _read(url: httpx.URL, reply: httpx.Response, deadline: float) -> bytes | htt
     if reply.has_redirect_location:
         return url.join(reply.headers["Location"])
     if reply.status_code != 200:
-        kind = ImageUnavailable if reply.is_server_error or reply.status_code in (401, 429) else UnreadableImage
+        kind = ImageUnavailable if reply.is_server_error or reply.status_code in PASSING_REFUSALS else UnreadableImage
         raise kind(f"{url.host} answered {reply.status_code} {httpx.codes.get_reason_phrase(reply.status_code)}")
     # Each piece is inflated whole, and anything but one round of gzip can turn a piece into gigabytes.
     if reply.headers.get("Content-Encoding", "identity").lower() not in ("identity", "gzip"):

@@ -33,6 +33,11 @@ def without_panel(config: str) -> str:
     return EMBEDDED.sub(PLACEHOLDER, config)
 
 
+def without_panel_tag(config: str) -> str:
+    """For an editor that does not know the tag, and would show an error instead of the task."""
+    return MARKDOWN_TAG.sub(lambda tag: "" if PLACEHOLDER in tag[0] and tag[0].endswith("/>") else tag[0], config)
+
+
 def is_quotable(text: str) -> bool:
     """The editor puts a field into the tag unescaped, so with these characters it could become markup."""
     return not re.search(r'["<\r\n]', text)

@@ -154,14 +154,14 @@ class LmmPlanner:
         if not self.unasked_checks() and not self.fusion.useful:
             return "On the expert-labelled tasks the LMM adds nothing to the vote, so no more are sent."
         if ledger.cap_reached == batch.caps_name:
-            if self._model.price(1, 1) is None:
+            if not self._model.has_price:
                 return f"The cap of {batch.caps.requests:,} requests is reached. Raise the request cap to go on."
             return f"The spend cap of US${batch.caps.spend:g} is reached. Raise the spend cap to go on."
         return None
 
     def report(self, unasked: int) -> LmmStatus:
         checks = len(self.checks) - len(self.unasked_checks())
-        priced = self._model.price(1, 1) is not None
+        priced = self._model.has_price
         return LmmStatus(
             model=str(self._model),
             checks=checks,

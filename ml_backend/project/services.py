@@ -5,7 +5,6 @@ import time
 
 from aicl.encoders.presets import EncoderSpec, offered
 from aicl.errors import AiclError
-from aicl.lmm.models import ModelName
 from ml_backend.config.environment import Environment
 from ml_backend.config.project_settings import ProjectSettings
 from ml_backend.engine.decoder import Decoder, IsolatedDecoder
@@ -22,7 +21,7 @@ log = logging.getLogger(__name__)
 class Services:
     def __init__(self, environment: Environment, clock: Clock = time.time, decoder: Decoder | None = None) -> None:
         self.environment, self.clock = environment, clock
-        self.lmm = ModelName.parse(environment.lmm) if environment.lmm else None
+        self.lmm = environment.lmm_name
         self.encoders = offered(environment.encoders)
         self.label_studio = LabelStudio(environment.label_studio_url, environment.api_key)
         self.downloader = Downloader(self.label_studio, environment.image_hosts, environment.browser_url)

@@ -11,7 +11,7 @@ from aicl.errors import AiclError
 
 SQLITE_SETTINGS = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON"
 # A machine that dies or freezes in a transaction must not hold its locks for long.
-POSTGRES_SETTINGS = "-c idle_in_transaction_session_timeout=20s"
+POSTGRES_SETTINGS = "SET idle_in_transaction_session_timeout = '20s'"
 
 
 class StoreUnavailable(AiclError):
@@ -26,10 +26,11 @@ def open_database(location: Path | str) -> Engine:
     else:
         engine = create_engine(
             make_url(location).set(drivername="postgresql+psycopg"),
-            connect_args={"connect_timeout": 10, "options": POSTGRES_SETTINGS},
+            connect_args={"connect_timeout": 10},
             pool_pre_ping=True,
             hide_parameters=True,
         )
+        event.listen(engine, "connect", _configure_postgres)
     event.listen(engine, "handle_error", _explain)
     return engine
 
@@ -45,6 +46,12 @@ def copy_sqlite(store: Path, target: Path) -> None:
 
 def _configure_sqlite(connection: Any, _record: object) -> None:
     connection.executescript(SQLITE_SETTINGS)
+
+
+def _configure_postgres(connection: Any, _record: object) -> None:
+    """Not as an option of the connection, which PgBouncer refuses."""
+    connection.execute(POSTGRES_SETTINGS)
+    connection.commit()
 
 
 def _explain(context: ExceptionContext) -> None:

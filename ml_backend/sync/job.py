@@ -2,6 +2,8 @@
 
 import html
 import re
+from dataclasses import replace
+from functools import partial
 
 from aicl.errors import AiclError
 from ml_backend.config.lanes import Lane
@@ -17,6 +19,7 @@ from ml_backend.project.connection import is_connected, mark_disconnected
 from ml_backend.project.finished_notice import without_notice
 from ml_backend.project.services import Services
 from ml_backend.project.states import ARRIVAL_SECONDS, States
+from ml_backend.reports.status import FIRST_POOL_SIZE
 from ml_backend.store.schema import Job, Project
 from ml_backend.sync.mirror import Mirror
 from ml_backend.sync.reconcile import Reconciliation
@@ -86,12 +89,26 @@ class SyncJob:
             if connected:
                 raise
             return None
-        Mirror(services, setup).refresh(remote)
+        if connected and project.mirror.read_until is None and not remote.annotation_count:
+            Mirror(services, setup, partial(self._offer_first_picks, remote)).refresh(remote)
+            remote = services.label_studio.project(project.id)
+        else:
+            Mirror(services, setup).refresh(remote)
         # After that, so that a task whose image has been replaced is known.
         if self._save_pages(project.id):
             remote = services.label_studio.project(project.id)
             Mirror(services, services.setup(project.id)).refresh(remote)
         return remote if connected else None
+
+    def _offer_first_picks(self, remote: RemoteProject) -> None:
+        """Experts can start on a large project while its other tasks are still being read."""
+        setup, images = self._services.setup(remote.id), self._store.images
+        if setup.project.queue.order_set or images.count_embedded_tasks(remote.id, setup.encoder.key) < FIRST_POOL_SIZE:
+            return
+        state = replace(self._states.current(remote.id), arriving=True)
+        if state.snapshot:
+            self._order_embedding(state)
+            Reconciliation(self._services, state, remote).run()
 
     def _save_pages(self, project_id: int) -> bool:
         """Returns whether the grid had any to save."""

@@ -1,6 +1,7 @@
 """Bringing the store's copy of a project's tasks up to date, reading only what has changed."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from itertools import islice
 
 from aicl.io.tables import DOMAIN_FIELDS
@@ -33,7 +34,9 @@ SUPERSEDED_VERSION = f"{MODEL_VERSION}-duplicate"
 
 
 class Mirror:
-    def __init__(self, services: Services, setup: Setup) -> None:
+    def __init__(self, services: Services, setup: Setup, between_pages: Callable[[], None] = lambda: None) -> None:
+        """`between_pages` is called during a long read, when the store holds the tasks so far."""
+        self._between_pages = between_pages
         self._label_studio, self._store = services.label_studio, services.store
         self._project, self._config = setup.project, setup.config
         self._domain_fields = [setup.settings.domain_field] if setup.settings.domain_field else DOMAIN_FIELDS
@@ -155,6 +158,8 @@ class Mirror:
             if number == 1:
                 # This is a long read, and embedding need not wait for its end.
                 store.jobs.wake(project_id, Lane.EMBED)
+            elif number > 1:
+                self._between_pages()
         if (after := store.tasks.counts(project_id)).tasks > counts.tasks:
             with store.mirrors.edit(project_id) as mirror:
                 mirror.last_arrival_at = store.clock()

@@ -91,7 +91,7 @@ class Publisher:
         assert task.prediction_id is not None
         self._store.tasks.update(task.project_id, {task.id: {"prediction_count": UNKNOWN_COUNT}})
         # A finished task's prediction stays as the annotator saw it, even if the config has changed since.
-        changes = {"score": None} if task.finished else self._content(write)
+        changes = {"score": None} if task.finished else self._prediction(write)
         self._note(write, self._label_studio.change_prediction(task.prediction_id, changes), task.prediction_count)
 
     def _note(self, write: Write, prediction: Prediction, count: int) -> None:
@@ -103,8 +103,6 @@ class Publisher:
         self._store.tasks.update(self._setup.project.id, {write.task.id: write.stamp._asdict() for write in writes})
 
     def _prediction(self, write: Write) -> Json:
-        return {"task": write.task.id, **self._content(write)}
-
-    def _content(self, write: Write) -> Json:
-        version = MODEL_VERSION if write.queued else WITHDRAWN_VERSION
-        return {"result": self._setup.config.result(write.labels), "score": write.score, "model_version": version}
+        """A server that validates predictions needs the task with a change too."""
+        version, result = MODEL_VERSION if write.queued else WITHDRAWN_VERSION, self._setup.config.result(write.labels)
+        return {"task": write.task.id, "result": result, "score": write.score, "model_version": version}

@@ -66,7 +66,12 @@ class Reconciliation:
         status.preannotation.outdated, status.old_panels = outdated, old_panels
         status.notes += filter(None, [editor_trouble, panel_trouble])
         ordered = taken_over or (self._remote if project.queue.order_set else None)
-        if ordered and state.active and (cause := why_order_fails(project.id, ordered, picks.plan.passed_over)):
+        release = services.label_studio.release
+        if (
+            ordered
+            and state.active
+            and (cause := why_order_fails(project.id, ordered, release, picks.plan.passed_over))
+        ):
             status.ordering_problem = f"{cause} {offer_ranked_tab(services, project)}"
         self._add_outlook(status, tasks, picks, lmm, finishing)
         add_time_left(status, project.report.status, store.clock())

@@ -2,6 +2,7 @@
 
 from ml_backend.label_studio.client import LabelStudioError
 from ml_backend.label_studio.names import BACKEND_TITLE, MODEL_VERSION, OUR_ORDER, RANKED_TAB
+from ml_backend.label_studio.releases import Release
 from ml_backend.label_studio.replies import RemoteProject
 from ml_backend.project.services import Services
 from ml_backend.store.schema import Project
@@ -32,7 +33,7 @@ def take_over_order(services: Services, project: Project, remote: RemoteProject)
     return now
 
 
-def why_order_fails(project_id: int, remote: RemoteProject, picks_passed_over: int) -> str | None:
+def why_order_fails(project_id: int, remote: RemoteProject, release: Release, picks_passed_over: int) -> str | None:
     """What tells that "Label All Tasks" does not serve the picks first, once the order has been taken over."""
     in_order = remote.sampling == OUR_ORDER["sampling"] and remote.model_version in (MODEL_VERSION, None)
     if not in_order:
@@ -40,6 +41,8 @@ def why_order_fails(project_id: int, remote: RemoteProject, picks_passed_over: i
             "The project's task sampling or pre-labelling is not as the backend set it, so picks are not served first. "
             f"If someone changed it, connecting again puts it back. Run `aicl connect {project_id}`."
         )
+    if not release.keeps_task_order:
+        return f"Label Studio {release.edition} serves the picks first only while the project has a single member."
     if picks_passed_over >= TELLING_LABELS:
         return "Experts have been labelling other tasks while picks wait, so this server may ignore our task order."
     return None

@@ -6,7 +6,8 @@ from functools import lru_cache
 
 from aicl.errors import AiclError, ImageUnavailable, UnreadableImage
 from aicl.io.images import anonymous_jpeg
-from aicl.lmm.client import Lmm, LmmBusy, LmmHalted, Reply
+from aicl.lmm.client import Lmm, Reply
+from aicl.lmm.faults import LmmBusy, LmmHalted
 from aicl.lmm.prompts import IMAGE_SIDE
 from aicl.lmm.replies import Answer, Failure
 from ml_backend.label_studio.client import LabelStudioError
@@ -50,10 +51,13 @@ class Ask:
         try:
             reply = asyncio.run_coroutine_threadsafe(self._ask(asked, parts), self._loop).result()
         except LmmBusy as fault:
-            self._note(message, AskOutcome(charged=fault.maybe_charged, busy=str(fault), retry_after=fault.retry_after))
-            return str(fault)
+            busy = self._services.environment.redact(str(fault))
+            self._note(message, AskOutcome(charged=fault.maybe_charged, busy=busy, retry_after=fault.retry_after))
+            return fault.kind
         except LmmHalted as halt:
-            self._note(message, AskOutcome(halted=str(halt), retry_after=halt.retry_after))
+            self._note(
+                message, AskOutcome(halted=self._services.environment.redact(str(halt)), retry_after=halt.retry_after)
+            )
             return "halted"
         self._record(message, asked, reply)
         return reply.answer.failure or "answered"

@@ -12,10 +12,9 @@ from torch import Tensor
 
 from aicl.cci.loss import TrainingSet
 from aicl.cci.retrain import Material, retrain
-from aicl.cci.training import RECIPES, default_depth
+from aicl.cci.training import RECIPES
 from aicl.cci.trial import judge, split
 from aicl.encoders.backbone import square_pixels
-from aicl.encoders.devices import choose_device
 from aicl.errors import AiclError, UnreadableImage
 from aicl.io.images import decode
 from aicl.kinship import with_their_groups
@@ -51,10 +50,7 @@ class Train:
     def __call__(self, message: Message) -> None:
         services = self._services
         state = load_state(services.store, services.setup(message.project_id))
-        depth = TrainMessage.model_validate(message.body).depth or state.setup.settings.training_depth
-        if depth is None:
-            tunable = state.setup.encoder.can_be_fine_tuned
-            depth = default_depth(choose_device(services.environment.device)) if tunable else Depth.HEAD
+        depth = TrainMessage.model_validate(message.body).depth or state.setup.settings.training_depth or Depth.HEAD
         labelled = sorted((task.content, task.text, task.domain, str(task.labels)) for task in state.examples.values())
         groups = (task.group_name for task in state.examples.values() if task.group_name)
         basis = fingerprint(

@@ -1,6 +1,8 @@
 from contextlib import suppress
+from functools import partial
 from io import BytesIO
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -8,8 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
 from PIL.PngImagePlugin import PngInfo
-from pydicom import Dataset
-from pydicom.uid import DeflatedExplicitVRLittleEndian, RLELossless
+from pydicom import Dataset, uid
 
 from aicl.errors import UnreadableImage
 from aicl.io.images import FORMATS, anonymous_jpeg, decode
@@ -65,7 +66,7 @@ def test_deep_greyscale_is_rescaled_not_clipped(levels, kind):
     [
         ({}, RAMP),
         ({"colours": "MONOCHROME1"}, 1 - RAMP),
-        ({"syntax": RLELossless}, RAMP),
+        ({"syntax": uid.RLELossless}, RAMP),
         ({"RescaleSlope": 2, "RescaleIntercept": -1000, "WindowCenter": [1000, 9], "WindowWidth": [4000, 9]}, 2 * RAMP),
     ],
 )
@@ -131,14 +132,47 @@ def test_dicom_padding_and_windows_leave_a_picture(options, expected):
     assert np.abs(np.asarray(decode(file, 224))[..., 0] - 255 * np.nan_to_num(expected)).max() <= 1
 
 
+@pytest.mark.parametrize(
+    ("syntax", "encode"),
+    [
+        (uid.JPEGExtended12Bit, partial(imagecodecs.jpeg8_encode, level=98, bitspersample=12)),
+        (uid.JPEGLosslessSV1, partial(imagecodecs.jpeg8_encode, lossless=True, bitspersample=12)),
+        (uid.JPEGLSLossless, imagecodecs.jpegls_encode),
+        (uid.HTJ2KLossless, partial(imagecodecs.htj2k_encode, reversible=True)),
+    ],
+)
+def test_compressed_dicom(syntax, encode):
+    pixels = (RAMP * 4000).astype(np.uint16)
+    file = dicom(pixels, syntax=syntax, frame=encode(pixels))
+    assert np.abs(np.asarray(decode(file, 224))[..., 0] - 255 * RAMP).max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("syntax", "entry", "step"),
+    [
+        (uid.ExplicitVRLittleEndian, "<u2", 257),
+        (uid.ExplicitVRLittleEndian, "<u2", 1),
+        (uid.ExplicitVRBigEndian, ">u2", 256),
+    ],
+)
+def test_a_palette_in_either_byte_order_and_depth(syntax, entry, step):
+    parts = {"Descriptor": [256, 0, 16], "Data": (np.arange(256) * step).astype(entry).tobytes()}
+    palette = {f"{c}PaletteColorLookupTable{part}": parts[part] for c in ("Red", "Green", "Blue") for part in parts}
+    file = dicom(np.asarray(PICTURE), "PALETTE COLOR", 8, syntax, **palette)
+    assert distance(decode(file, 224), PICTURE) < 1
+
+
 def test_dicom_that_cannot_be_read_says_why():
     pixels = np.zeros((4, 4), np.uint16)
-    lossless_jpeg = dicom(pixels, syntax=RLELossless).replace(b"1.2.840.10008.1.2.5\0", b"1.2.840.10008.1.2.4.70")
-    lossless_jpeg = lossless_jpeg.replace(b"UI\x14\x001.2.840.10008.1.2.4.70", b"UI\x16\x001.2.840.10008.1.2.4.70")
     for file, cause in (
         (dicom(pixels, Rows=60_000, Columns=60_000), "more than 80,000,000 pixels"),
-        (dicom(pixels, syntax=DeflatedExplicitVRLittleEndian), "deflated"),
-        (lossless_jpeg, "compressed as JPEG Lossless"),
+        (dicom(pixels, syntax=uid.DeflatedExplicitVRLittleEndian), "deflated"),
+        (dicom(pixels, syntax=uid.MPEG2MPML, frame=b"film"), "compressed as MPEG2"),
+        (
+            dicom(pixels, syntax=uid.JPEGLSLossless, frame=imagecodecs.jpegls_encode(np.zeros((40, 40), "u2"))),
+            "damaged",
+        ),
+        (dicom((COLOUR * 100).astype("u2"), "RGB", bits=16), "from 0 to 100, all show as one shade"),
     ):
         with pytest.raises(UnreadableImage, match=cause):
             decode(file, 224)

@@ -24,6 +24,7 @@ def test_a_sound_project_and_then_a_fix_for_each_fault(aicl, manager, project, f
     webhooks = manager("GET", "/api/webhooks")
     assert failures(aicl, project.id, **lmm) == {}
     assert (manager("GET", "/api/webhooks"), len(fake_lmm.seen)) == (webhooks, 1)
+    assert len(fake_lmm.seen[0].images) == 4
 
     fake_lmm.respond = lambda seen: Fault("bad key")
     manager("PATCH", f"/api/projects/{project.id}", {"sampling": "Uniform sampling"})

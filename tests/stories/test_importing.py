@@ -169,3 +169,10 @@ def test_the_routes_connect_a_new_project_and_let_a_later_import_take_over(aicl,
     assert [reply.status_code for reply in sent] == [400, 200, 200]
     outcome = http.post(f"/{project}/imports/{later['key']}/finish").json()
     assert ([one["name"] for one in outcome["skipped"]], outcome["added"]) == (["huge.png", "gone.png"], 1)
+
+
+@pytest.mark.parametrize(("release", "has_panel"), [("1.20.0", False), ("1.22.0", True), ("2.30.1", True)])
+def test_a_new_project_has_no_tag_that_the_editor_lacks(aicl, world, manager, scans, release, has_panel):
+    world.label_studio.release["release"] = release
+    project = Project(manager, existing=aicl.json("import", scans, "--classes", "a,b")["project"])
+    assert ("<Markdown" in project.config) == has_panel

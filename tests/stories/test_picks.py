@@ -1,5 +1,7 @@
 import pytest
 
+from ml_backend.config.lanes import Lane
+from ml_backend.label_studio import client
 from tests.support.drawings import SHAPES, import_shapes
 from tests.support.users import Project
 
@@ -73,3 +75,34 @@ def test_the_queue_never_holds_more_blanks_than_the_budget_has_left(world, aicl,
         picks.append(project.open_picks())
     assert picks[0] != picks[1]
     assert max(blanks) == 6
+
+
+def test_an_edition_that_may_shuffle_the_queue_is_named_before_the_first_label(aicl, world, project, digits):
+    world.label_studio.release["edition"] = "Enterprise"
+    project.upload(digits[:20])
+    aicl("connect", project.id)
+    problem = aicl.wait(project)["ordering_problem"]
+    assert "only while the project has a single member" in problem
+    assert "Label Tasks As Displayed" in problem
+
+
+def test_picks_are_offered_while_a_large_project_is_still_being_read(aicl, world, project, digits, monkeypatch):
+    monkeypatch.setattr(client, "PAGE_SIZE", 20)
+    project.upload(digits[:120])
+    read, labelled = client.LabelStudio.tasks, []
+
+    def pages_while_others_work(label_studio, *arguments):
+        for number, page in enumerate(read(label_studio, *arguments)):
+            if number == 3 and not labelled:
+                while aicl.coordinator.dispatchers[Lane.EMBED].step() | aicl.runner.run_one(Lane.EMBED):
+                    pass
+            if number == 5 and not labelled:
+                labelled.extend(project.label_picks(1, pace=1))
+            yield page
+
+    monkeypatch.setattr(client.LabelStudio, "tasks", pages_while_others_work)
+    aicl("connect", project.id, "--budget", 10)
+    assert aicl.wait(project)["labelling"]["labelled"] == len(labelled) == 1
+    labelled += project.label_picks(9)
+    aicl.wait(project)
+    assert len(project.preannotations(labelled)) == 110

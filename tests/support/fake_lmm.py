@@ -1,4 +1,4 @@
-"""A stand-in for a hosted LMM that speaks Gemini's, Anthropic's and OpenAI's protocols over real HTTP."""
+"""A stand-in for a hosted LMM that speaks Gemini's, Anthropic's, OpenAI's and Bedrock's protocols over real HTTP."""
 
 import json
 import threading
@@ -40,6 +40,8 @@ class Say:
     ending: str = "stop"
     """Or `length` or `blocked`."""
     input_tokens: int = 1500
+    cache_write_tokens: int = 0
+    """Those of the input tokens, in OpenAI's protocol."""
 
 
 @dataclass
@@ -68,9 +70,7 @@ class FakeLmm:
             yield self
 
     def _handle(self, request, raw):
-        provider = (
-            "gemini" if "generateContent" in request.path else "openai" if "chat" in request.path else "anthropic"
-        )
+        provider = next(name for word, name in ROUTES.items() if word in request.path)
         body = json.loads(raw)
         headers = {name.lower(): value for name, value in request.headers.items()}
         seen = Seen(provider, request.path, headers, body, *READERS[provider](body), time.monotonic())
@@ -87,6 +87,8 @@ class FakeLmm:
         if reply.retry_after and provider != "gemini":
             headers["Retry-After"] = reply.retry_after
         status, error = _error(provider, reply)
+        if provider == "bedrock":
+            headers["x-amzn-ErrorType"] = ERRORS[reply.kind][provider][1]
         return status, headers, json.dumps(error).encode()
 
 
@@ -129,6 +131,12 @@ def _read_openai(body):
     return parts, body.get("response_format", {}).get("json_schema", {}).get("schema")
 
 
+def _read_bedrock(body):
+    parts = [p.get("text") or b64decode(p["image"]["source"]["bytes"]) for p in body["messages"][-1]["content"]]
+    form = body.get("outputConfig", {}).get("textFormat")
+    return parts, form and json.loads(form["structure"]["jsonSchema"]["schema"])
+
+
 def _write_gemini(say):
     usage = {"usageMetadata": {"promptTokenCount": say.input_tokens, "candidatesTokenCount": 40}}
     if say.ending == "blocked":
@@ -161,13 +169,28 @@ def _write_openai(say):
         "created": 1798000000,
         "model": "served-model",
         "choices": [{"index": 0, "message": {"role": "assistant", **message}, "finish_reason": ending}],
-        "usage": {"prompt_tokens": say.input_tokens, "completion_tokens": 40, "total_tokens": say.input_tokens + 40},
+        "usage": {
+            "prompt_tokens": say.input_tokens,
+            "prompt_tokens_details": {"cached_tokens": 0, "cache_write_tokens": say.cache_write_tokens},
+            "completion_tokens": 40,
+            "total_tokens": say.input_tokens + 40,
+        },
+    }
+
+
+def _write_bedrock(say):
+    return {
+        "output": {"message": {"role": "assistant", "content": [{"text": say.text}]}},
+        "stopReason": {"stop": "end_turn", "length": "max_tokens", "blocked": "content_filtered"}[say.ending],
+        "usage": {"inputTokens": say.input_tokens, "outputTokens": 40, "totalTokens": say.input_tokens + 40},
     }
 
 
 def _error(provider, fault):
     status, code, message = ERRORS[fault.kind][provider]
     message = fault.message or message
+    if provider == "bedrock":
+        return status, {"message": message}
     if provider == "anthropic":
         return status, {"type": "error", "error": {"type": code, "message": message}}
     if provider == "openai":
@@ -187,35 +210,42 @@ def _error(provider, fault):
     return status, {"error": {"code": status, "status": code, "message": message, "details": details}}
 
 
-READERS = {"gemini": _read_gemini, "anthropic": _read_anthropic, "openai": _read_openai}
-WRITERS = {"gemini": _write_gemini, "anthropic": _write_anthropic, "openai": _write_openai}
+ROUTES = {"generateContent": "gemini", "/chat/": "openai", "/converse": "bedrock", "/messages": "anthropic"}
+READERS = {"gemini": _read_gemini, "anthropic": _read_anthropic, "openai": _read_openai, "bedrock": _read_bedrock}
+WRITERS = {"gemini": _write_gemini, "anthropic": _write_anthropic, "openai": _write_openai, "bedrock": _write_bedrock}
 ERRORS = {
     "busy": {
+        "bedrock": (429, "ThrottlingException", "Too many requests."),
         "gemini": (429, "RESOURCE_EXHAUSTED", "Resource has been exhausted."),
         "anthropic": (429, "rate_limit_error", "Too many requests."),
         "openai": (429, "rate_limit_exceeded", "Too many requests."),
     },
     "broken": {
+        "bedrock": (500, "InternalServerException", "Internal error."),
         "gemini": (500, "INTERNAL", "Internal error."),
         "anthropic": (500, "api_error", "Internal error."),
         "openai": (500, "server_error", "Internal error."),
     },
     "bad key": {
+        "bedrock": (403, "UnrecognizedClientException", "The security token included in the request is invalid."),
         "gemini": (400, "INVALID_ARGUMENT", "API key not valid. Please pass a valid API key."),
         "anthropic": (401, "authentication_error", "invalid x-api-key"),
         "openai": (401, "invalid_api_key", "Incorrect API key provided."),
     },
     "no quota": {
+        "bedrock": (400, "ServiceQuotaExceededException", "The service quota is exceeded."),
         "gemini": (429, "RESOURCE_EXHAUSTED", "You exceeded your current quota."),
         "anthropic": (400, "invalid_request_error", "Your credit balance is too low to access the Anthropic API."),
         "openai": (429, "insufficient_quota", "You exceeded your current quota."),
     },
     "no model": {
+        "bedrock": (404, "ResourceNotFoundException", "The model does not exist."),
         "gemini": (404, "NOT_FOUND", "models/x is not found for API version v1beta."),
         "anthropic": (404, "not_found_error", "model: x"),
         "openai": (404, "model_not_found", "The model does not exist."),
     },
     "rejected": {
+        "bedrock": (400, "ValidationException", "The request is not valid."),
         "gemini": (400, "INVALID_ARGUMENT", "Request contains an invalid argument."),
         "anthropic": (400, "invalid_request_error", "The request is not valid."),
         "openai": (400, "invalid_request_error", "The request is not valid."),

@@ -80,9 +80,10 @@ class User:
 
 
 class Project:
-    def __init__(self, user, config=DIGIT_CONFIG, **fields):
-        self.user = user
-        self.id = user("POST", "/api/projects", {"title": "Test project", "label_config": config, **fields})["id"]
+    def __init__(self, user, config=DIGIT_CONFIG, existing=None, **fields):
+        """A new project, unless `existing` has the id of one."""
+        self.user, new = user, {"title": "Test project", "label_config": config, **fields}
+        self.id = existing or user("POST", "/api/projects", new)["id"]
         self.truth = {}
         """The right label of each task."""
         self.submitted = set()

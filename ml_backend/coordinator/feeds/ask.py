@@ -99,7 +99,7 @@ class AskFeed:
             self._retry(message, outcome)
 
     def _book(self, batch: RequestBatch, name: str) -> Message | None:
-        request, model = self._wanted[name], ModelName.parse(batch.model)
+        request, model = self._wanted[name], ModelName.parse(batch.model, self._services.environment.lmm_price)
         bound = model.highest_price(request.prompt)
         most = bound and max(bound, self._traffic.dearest_reply or 0)
         body = AskMessage(

@@ -8,6 +8,7 @@ from label_config import template
 from ml_backend.config.project_settings import ProjectSettings
 from ml_backend.fingerprint import fingerprint
 from ml_backend.label_studio.client import LabelStudioError
+from ml_backend.label_studio.panel_tag import without_panel_tag
 from ml_backend.project.connection import connect
 from ml_backend.project.services import Services
 from ml_backend.transfer.importing.models import NewProject, ProjectLink
@@ -27,6 +28,7 @@ def make_project(services: Services, asked: NewProject) -> ProjectLink:
         if mark and mark in (earlier.description or ""):
             return ProjectLink(project=earlier.id, url=project_url(services, earlier.id))
     config = template("multi_label" if asked.multiple else "single_choice", classes)
+    config = config if label_studio.release.has_markdown else without_panel_tag(config)
     project_id = label_studio.create_project(_title(asked.title), config, mark or "")
     if asked.connect:
         try:

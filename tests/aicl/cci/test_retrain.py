@@ -115,3 +115,21 @@ def test_a_gpu_trains_in_mixed_precision(depth):
     assert [dtype.itemsize for dtype in computed_in] == [2]
     assert layer.weight.dtype == torch.float32
     assert not torch.equal(before, layer.weight.cpu())
+
+
+def test_training_that_runs_out_of_memory_goes_on_in_smaller_batches_or_says_so(monkeypatch):
+    vectors, groups = blobs([50, 50])
+    forward, room = Head.forward, 20
+
+    def within_room(head, inputs):
+        if head.training and len(inputs) > room:
+            raise RuntimeError("MPS backend out of memory")
+        return forward(head, inputs)
+
+    monkeypatch.setattr(Head, "forward", within_room)
+    _, view = retrained_head(vectors, range(100), groups)
+    nearest = (view[RETRAINED_VIEW] @ view[RETRAINED_VIEW].T - np.eye(100)).argmax(axis=1)
+    assert np.array_equal(groups[nearest], groups)
+    room = 1
+    with pytest.raises(AiclError, match="does not fit in memory"):
+        retrained_head(vectors, range(100), groups)

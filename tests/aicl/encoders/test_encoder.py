@@ -6,6 +6,7 @@ import torch
 from PIL import Image
 from sklearn.datasets import load_sample_images
 
+from aicl.encoders import devices
 from aicl.encoders.backbone import Backbone
 from aicl.encoders.cpu_kernels import CpuKernels
 from aicl.encoders.encoder import Encoder
@@ -114,7 +115,15 @@ def test_running_out_of_gpu_memory_shrinks_the_batch():
     assert {len(view) for view in views.values()} == {128}
 
 
-def test_a_batch_that_does_not_fit_is_halved_until_it_does(monkeypatch):
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError(),
+        RuntimeError("MPS backend out of memory (MPS allocated: 9 GB)"),
+        RuntimeError("DefaultCPUAllocator: can't allocate memory"),
+    ],
+)
+def test_a_batch_that_does_not_fit_is_halved_until_it_does(monkeypatch, error):
     # One pass for each batch, as on a GPU.
     monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
     encoder = load_encoder(EncoderSpec.parse("timm:resnet18.a1_in1k"), "cpu")
@@ -122,7 +131,7 @@ def test_a_batch_that_does_not_fit_is_halved_until_it_does(monkeypatch):
 
     def fit_one(_model, inputs):
         if len(inputs[0]) > 1:
-            raise torch.OutOfMemoryError
+            raise error
 
     encoder.backbones[0].register_forward_pre_hook(fit_one)
     [singly] = embedded(encoder).values()
@@ -147,3 +156,18 @@ def test_a_model_from_a_folder(tmp_path):
         for name in (f"timm:local-dir:{tmp_path}", "timm:resnet18.a1_in1k")
     )
     assert np.array_equal(from_folder, from_hub)
+
+
+def test_a_card_that_cannot_compute_is_named_and_the_processor_is_used(monkeypatch, tmp_path, request):
+    def too_old(_name):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device\nFor debugging")
+
+    monkeypatch.setattr(devices, "NVIDIA_DRIVER", tmp_path)
+    monkeypatch.setattr(devices, "_tried", too_old)
+    monkeypatch.setattr(torch.version, "cuda", "13.2")
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda check_available: torch.device("cuda"))
+    devices.gpu_trouble.cache_clear()
+    request.addfinalizer(devices.gpu_trouble.cache_clear)
+    assert devices.choose_device().type == "cpu"
+    assert "on the device), so the processor is" in devices.gpu_trouble()
+    assert "CUDA 13.2. Update the driver" in devices.gpu_trouble()

@@ -54,11 +54,12 @@ def label_studio(elsewhere):
     ("address", "path"),
     [
         ("/data/upload/4/é a.png", "/ls/data/upload/4/%C3%A9%20a.png"),
+        ("upload/4/0123abcd-é.png", "/ls/data/upload/4/0123abcd-%C3%A9.png"),
         ("/ls/data/upload/4/a.png", "/ls/data/upload/4/a.png"),
         ("https://public.example/data/local-files/?d=a%20b.png", "/ls/data/local-files/?d=a%20b.png"),
-        ("s3://b/Dog (8).jpg", "/ls/tasks/7/resolve/?fileuri=czM6Ly9iL0RvZyAoOCkuanBn"),
-        ("gs://b/a.jpg", "/ls/tasks/7/resolve/?fileuri=Z3M6Ly9iL2EuanBn"),
-        ("azure-blob://b/a.jpg", "/ls/tasks/7/resolve/?fileuri=YXp1cmUtYmxvYjovL2IvYS5qcGc="),
+        ("s3://b/Dog (8).jpg", "/ls/tasks/7/presign/?fileuri=czM6Ly9iL0RvZyAoOCkuanBn"),
+        ("gs://b/a.jpg", "/ls/tasks/7/presign/?fileuri=Z3M6Ly9iL2EuanBn"),
+        ("azure-blob://b/a.jpg", "/ls/tasks/7/presign/?fileuri=YXp1cmUtYmxvYjovL2IvYS5qcGc="),
         ("/storage-data/uploaded/?filepath=upload/4/é.png", "/ls/storage-data/uploaded/?filepath=upload/4/%C3%A9.png"),
         ("https://browsers.example/studio/data/upload/4/a.png", "/ls/data/upload/4/a.png"),
     ],
@@ -178,3 +179,12 @@ def test_limits_and_faults(label_studio, elsewhere, monkeypatch):
 def test_a_rejected_token_is_not_blamed_on_the_image(label_studio):
     with pytest.raises(LabelStudioError, match="LABEL_STUDIO_API_KEY"):
         Downloader(LabelStudio(label_studio.url, "stale"), []).fetch(7, "/data/upload/1/a.png")
+
+
+def test_a_storage_error_behind_label_studio_may_pass():
+    user = b'{"id": 1, "email": "a@example.com", "active_organization": 1}'
+    with (
+        http_server(lambda request, _: (200, {}, user) if "whoami" in request.path else (424, {}, b"")) as url,
+        pytest.raises(ImageUnavailable, match="answered 424"),
+    ):
+        Downloader(LabelStudio(url, "secret"), ()).fetch(7, "s3://b/a.png")

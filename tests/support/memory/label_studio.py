@@ -14,6 +14,8 @@ from urllib.parse import quote
 
 import httpx
 
+from ml_backend.demo.local_label_studio import VERSION
+
 ROUTES = []
 
 
@@ -57,6 +59,7 @@ class Table(dict):
 class InMemoryLabelStudio:
     def __init__(self, clock):
         self.clock, self.created_at = clock, self._time(clock())
+        self.release = {"release": VERSION, "edition": "Community"}
         self.projects, self.tasks, self.annotations, self.predictions = Table(), Table(), Table(), Table()
         self.backends, self.webhooks, self.tabs, self.uploads = Table(), Table(), Table(), Table()
         self.tokens, self.files, self.locks = [], {}, {}
@@ -81,6 +84,8 @@ class InMemoryLabelStudio:
         )
 
     def _answer(self, request):
+        if request.url.path == "/api/version/":
+            return self.release
         if (token := request.headers.get("Authorization", "").removeprefix("Token ")) not in self.tokens:
             raise Refused(401, {"detail": "Invalid token."})
         request.user, request.query = self.tokens.index(token) + 1, request.url.params
@@ -122,7 +127,7 @@ class InMemoryLabelStudio:
     def organization(self, _request, organization_id):
         return {"id": organization_id, "created_at": self.created_at}
 
-    @route("GET", r"/(?:data/.*|tasks/\d+/resolve)")
+    @route("GET", r"/(?:data/.*|tasks/\d+/presign)")
     def file(self, request):
         if (name := request.query.get("d") or request.url.path) not in self.files:
             raise Refused(404, b"")
