@@ -9,7 +9,7 @@ install: .venv/installed
 
 .venv/installed: setup.cfg
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[bench,dev,label-studio-ml]'
+	$(BIN)/python -m pip install --quiet --editable '.[bench,dev]'
 	touch $@
 
 demo: install

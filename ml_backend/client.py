@@ -41,9 +41,6 @@ class Backend:
                 "Start it with `aicl serve`, or correct AICL_URL."
             ) from None
 
-    def send_event(self, event: dict[str, Any]) -> None:
-        self._http.post(f"{self.url}/webhook", json=event).raise_for_status()
-
     def status(self, project_id: int) -> Status:
         return Status.model_validate(self.call("GET", f"/{project_id}"))
 

@@ -16,6 +16,7 @@ from timm.data.config import resolve_model_data_config
 from timm.models import Eva, VisionTransformer
 from torch import Tensor, nn
 
+from aicl.encoders.presets import with_side
 from aicl.errors import AiclError
 
 # Transformers trained at a larger size, such as DINOv2 at 518 px, are run at this one.
@@ -36,9 +37,10 @@ class Backbone(nn.Module):
     def __init__(self, name: str, pretrained: bool = True) -> None:
         super().__init__()
         self.name = name
-        library, _, model = name.partition(":")
+        source, side = with_side(name)
+        library, _, model = source.partition(":")
         with explained_loading(name):
-            self.model, config = (_timm if library == "timm" else _open_clip_tower)(model, pretrained)
+            self.model, config = (_timm if library == "timm" else _open_clip_tower)(model, pretrained, side)
         self.side: int = config["side"]
         for statistic in ("mean", "std"):
             self.register_buffer(statistic, 255 * torch.tensor(config[statistic]).view(3, 1, 1), persistent=False)
@@ -95,26 +97,27 @@ def explained_loading(name: str) -> Iterator[None]:
         ) from error
 
 
-def open_clip_model(model: str, pretrained: bool = True) -> Any:
+def open_clip_model(model: str, pretrained: bool = True, side: int | None = None) -> Any:
     if model.startswith(("hf-hub:", "local-dir:")):
-        return open_clip.create_model(model, require_pretrained=True)
+        return open_clip.create_model(model, require_pretrained=True, force_image_size=side)
     architecture, _, weights = model.partition("/")
-    return open_clip.create_model(architecture, weights if pretrained else None, require_pretrained=pretrained)
+    return open_clip.create_model(
+        architecture, weights if pretrained else None, require_pretrained=pretrained, force_image_size=side
+    )
 
 
-def _open_clip_tower(model: str, pretrained: bool) -> tuple[nn.Module, dict[str, Any]]:
-    tower = open_clip_model(model, pretrained).visual
+def _open_clip_tower(model: str, pretrained: bool, side: int | None) -> tuple[nn.Module, dict[str, Any]]:
+    tower = open_clip_model(model, pretrained, side).visual
     return tower, {**tower.preprocess_cfg, "side": int(np.max(tower.preprocess_cfg["size"]))}
 
 
-def _timm(model: str, pretrained: bool) -> tuple[nn.Module, dict[str, Any]]:
+def _timm(model: str, pretrained: bool, side: int | None) -> tuple[nn.Module, dict[str, Any]]:
     network = timm.create_model(model, pretrained=pretrained, num_classes=0)
     config = resolve_model_data_config(network)
-    side = config["input_size"][-1]
-    if side > MAX_TIMM_SIDE and isinstance(network, VisionTransformer):
-        side = MAX_TIMM_SIDE
+    usual = config["input_size"][-1]
+    if isinstance(network, VisionTransformer) and (side := side or min(usual, MAX_TIMM_SIDE)) != usual:
         network.set_input_size((side, side))
-    return network, {**config, "side": side}
+    return network, {**config, "side": side or usual}
 
 
 def _summarise(model: str, quarter: int, _block: nn.Module, _inputs: object, tokens: Tensor) -> None:

@@ -11,6 +11,7 @@ CLIP = "open_clip:ViT-B-32-quickgelu/openai"
 PRESETS = {
     "clip-dino": f"{CLIP}+timm:vit_small_patch14_dinov2.lvd142m",
     "clip": CLIP,
+    "fast": f"{CLIP}~160",
     "siglip2": "open_clip:ViT-B-16-SigLIP2/webli",
     "clip-l14": "open_clip:ViT-L-14/laion2b_s32b_b82k",
     "vit-l16": "timm:vit_large_patch16_224.augreg_in21k",
@@ -23,7 +24,8 @@ REVISION = 2
 @dataclass(frozen=True)
 class EncoderSpec:
     """One or more models, each `open_clip:ARCHITECTURE/WEIGHTS`, `timm:NAME`, or either library's name followed by
-    `hf-hub:REPOSITORY` or `local-dir:FOLDER`. A plug-in's models have its own prefix.
+    `hf-hub:REPOSITORY` or `local-dir:FOLDER`. `~160` after one runs it on pictures of that side. A plug-in's
+    models have its own prefix.
     """
 
     models: tuple[str, ...]
@@ -57,11 +59,17 @@ class EncoderSpec:
 
     @property
     def text_model(self) -> str:
-        return self.language_model or CLIP
+        return with_side(self.language_model or CLIP)[0]
 
     @property
     def text_key(self) -> str:
         return f"text:{self.text_model}@{REVISION}"
+
+
+def with_side(model: str) -> tuple[str, int | None]:
+    """The model's name, and the side in pixels that it is to be run at, if that is given."""
+    name, _, side = model.rpartition("~")
+    return (name, int(side)) if name and side.isdecimal() else (model, None)
 
 
 def prefix_of(model: str) -> str:

@@ -10,7 +10,9 @@ from pathlib import Path
 
 import httpx
 import pytest
+from uv import find_uv_bin
 
+from ml_backend.demo.local_label_studio import PYTHONS
 from ml_backend.demo.processes import free_port, running
 from tests.support.drawings import SHAPES, import_shapes
 from tests.support.users import SMALL_ENCODER, Aicl, Project, eventually
@@ -20,7 +22,7 @@ ROOT = Path(__file__).parents[2]
 WSGI = """
 import sys
 from label_studio_ml.api import init_app
-from ml_backend.adapter import AiclModel
+from aicl_adapter import AiclModel
 
 if __name__ == "__main__":
     init_app(AiclModel, model_dir=sys.argv[2]).run(port=int(sys.argv[1]))
@@ -68,16 +70,21 @@ def test_an_installed_copy_does_the_main_job_without_the_checkout(manager, tmp_p
         assert [row["source"] for row in aicl.exported(project).values()].count("model") == 10
         page = re.search(r"data=&quot;(.*?)#", project.config)[1]
         assert httpx.get(page).content == (ROOT / "ml_backend" / "web" / "panel" / "index.html").read_bytes()
-        for file in (ROOT / "ml_backend" / "web" / "console").iterdir():
-            assert httpx.get(f"{aicl.url}/console/{file.name}").content == file.read_bytes()
+        for file in (console := ROOT / "ml_backend" / "web" / "console").rglob("*.*"):
+            assert httpx.get(f"{aicl.url}/console/{file.relative_to(console)}").content == file.read_bytes()
 
 
 def test_behind_the_label_studio_ml_package(aicl, manager, tmp_path):
     project, port = Project(manager, SHAPES), free_port()
     import_shapes(project, range(16))
     (tmp_path / "_wsgi.py").write_text(WSGI)
-    command = [sys.executable, tmp_path / "_wsgi.py", str(port), tmp_path / "models"]
-    with running(command, os.environ | {"AICL_HOME": str(aicl.home)}, port, tmp_path / "log"):
+    shutil.copy(ROOT / "integrations" / "aicl_adapter.py", tmp_path)
+    run(find_uv_bin(), "venv", "--python", PYTHONS, "venv", cwd=tmp_path)
+    # The package imports rq without declaring it.
+    run(find_uv_bin(), "pip", "install", "--python", "venv", "label-studio-ml==1.0.9", "rq", cwd=tmp_path)
+    command = [tmp_path / "venv" / "bin" / "python", tmp_path / "_wsgi.py", str(port), tmp_path / "models"]
+    backend = {"AICL_URL": aicl.url, "AICL_SECRET": aicl("secret").strip()}
+    with running(command, os.environ | backend, port, tmp_path / "log"):
         model = {
             "project": project.id,
             "title": "Adapter",

@@ -89,7 +89,7 @@ def test_an_edition_that_may_shuffle_the_queue_is_named_before_the_first_label(a
 def test_picks_are_offered_while_a_large_project_is_still_being_read(aicl, world, project, digits, monkeypatch):
     monkeypatch.setattr(client, "PAGE_SIZE", 20)
     project.upload(digits[:120])
-    read, labelled = client.LabelStudio.tasks, []
+    read, labelled, scores = client.LabelStudio.tasks, [], []
 
     def pages_while_others_work(label_studio, *arguments):
         for number, page in enumerate(read(label_studio, *arguments)):
@@ -97,12 +97,15 @@ def test_picks_are_offered_while_a_large_project_is_still_being_read(aicl, world
                 while aicl.coordinator.dispatchers[Lane.EMBED].step() | aicl.runner.run_one(Lane.EMBED):
                     pass
             if number == 5 and not labelled:
-                labelled.extend(project.label_picks(1, pace=1))
+                first = project.next()
+                scores.extend(prediction["score"] for prediction in first["predictions"])
+                labelled.append(project.submit(first["id"])["task"])
             yield page
 
     monkeypatch.setattr(client.LabelStudio, "tasks", pages_while_others_work)
     aicl("connect", project.id, "--budget", 10)
     assert aicl.wait(project)["labelling"]["labelled"] == len(labelled) == 1
+    assert scores == [pytest.approx(0, abs=0.01)]
     labelled += project.label_picks(9)
     aicl.wait(project)
     assert len(project.preannotations(labelled)) == 110

@@ -11,7 +11,7 @@ from aicl.encoders.backbone import Backbone
 from aicl.encoders.cpu_kernels import CpuKernels
 from aicl.encoders.encoder import Encoder
 from aicl.encoders.loading import load_encoder
-from aicl.encoders.presets import CLIP, PRESETS, EncoderSpec, offered
+from aicl.encoders.presets import CLIP, PRESETS, EncoderSpec, offered, with_side
 from aicl.errors import AiclError
 
 DEFAULT = EncoderSpec.parse("clip-dino")
@@ -141,7 +141,7 @@ def test_a_batch_that_does_not_fit_is_halved_until_it_does(monkeypatch, error):
 def test_the_presets_name_published_weights():
     published = {f"open_clip:{name}/{weights}" for name, weights in open_clip.list_pretrained()}
     published |= {f"timm:{name}" for name in timm.list_pretrained()}
-    assert {model for spec in offered([]).values() for model in spec.models} <= published
+    assert {with_side(model)[0] for spec in offered([]).values() for model in spec.models} <= published
 
 
 def test_siglip_which_has_no_class_token_gives_views_at_every_depth():
