@@ -4,6 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
+from aicl.io.thumbnails import THUMBNAIL_SIDE
 from label_config import template
 from ml_backend.web.panel_routes import LOADING_SECONDS
 from tests.support.drawings import import_shapes
@@ -95,7 +96,7 @@ def test_the_evidence_shows_examples_and_the_lmms_words_as_text(manager, page, f
         thumbnails = panel.get_by_alt_text("Task ")
         expect(thumbnails).to_have_count(3)
         for thumbnail in thumbnails.all():
-            expect(thumbnail).to_have_js_property("naturalWidth", 160)
+            expect(thumbnail).to_have_js_property("naturalWidth", THUMBNAIL_SIDE)
             assert (
                 thumbnail.locator("..").inner_text().strip() == project.truth[int(thumbnail.get_attribute("alt")[5:])]
             )

@@ -53,7 +53,7 @@ def test_faults_on_the_way_to_label_studio(aicl, manager, project):
 
     with http_server(with_the_webhook_off) as url:
         assert "switched off" in failures(aicl, project.id, LABEL_STUDIO_URL=url, **quick)["webhook"]
-    assert "Choices or Taxonomy tag" in failures(aicl, Project(manager, "<View/>").id, **quick)["labelling config"]
+    assert "no Image tag with Choices" in failures(aicl, Project(manager, "<View/>").id, **quick)["labelling config"]
     assert "Set LABEL_STUDIO_API_KEY" in failures(aicl, project.id, LABEL_STUDIO_API_KEY="wrong", **quick)["token"]
     nowhere = f"http://127.0.0.1:{Aicl(aicl.home, manager).port}"
     failed = failures(aicl, LABEL_STUDIO_URL=nowhere, AICL_URL=nowhere, **quick)
