@@ -155,8 +155,16 @@ class LabelStudio:
         by_id = {upload.id: upload for upload in stored}
         return [by_id[upload_id] for upload_id in ids]
 
-    def add_tasks(self, project_id: int, tasks: Sequence[Json]) -> None:
-        self._call("POST", f"/api/projects/{project_id}/import", json=tasks)
+    def add_tasks(self, project_id: int, tasks: Sequence[Json]) -> list[int]:
+        """Returns their ids, unless the server imports in the background, as the paid editions do."""
+        reply = self._call("POST", f"/api/projects/{project_id}/import", params={"return_task_ids": True}, json=tasks)
+        ids = reply.get("task_ids", [])
+        # When SQLite is busy, Label Studio starts the import again, and by then it has dropped the annotations.
+        if ids and not reply["annotation_count"]:
+            for task_id, task in zip(ids, tasks, strict=True):
+                for annotation in task.get("annotations", []):
+                    self.add_annotation(task_id, **{"ground_truth": True} | annotation)
+        return ids
 
     def tasks(self, project_id: int, changed_since: float | None = None) -> Iterator[list[RemoteTask]]:
         """Pages of tasks with their annotations and predictions."""

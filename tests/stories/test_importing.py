@@ -105,7 +105,9 @@ def test_files_that_were_uploaded_in_label_studio_are_recognised(aicl, manager, 
     assert counts(aicl.json("import", scans, "--project", project.id)) == (3, 1)
 
 
-def test_class_folders_and_a_table_supply_labels_and_fields(aicl, world, tmp_path):
+@pytest.mark.parametrize("is_busy", [False, True])
+def test_class_folders_and_a_table_supply_labels_and_fields(aicl, world, tmp_path, is_busy):
+    world.label_studio.is_busy = is_busy
     folder = write(tmp_path / "set", {"train/Disc/1.png": 1, "train/sq/1.png": 2, "new/1.png": 3, "new/2.png": 4})
     (table := tmp_path / "facts.csv").write_text("scan,patient\nsq/1,007\nnew/1,008\n")
     options = ["--labels-from-folders", "--map", "sq=square", "--table", table]

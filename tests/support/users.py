@@ -101,7 +101,7 @@ class Project:
         return ids
 
     def import_tasks(self, tasks, truth=None):
-        ids = self.user("POST", f"/api/projects/{self.id}/import?return_task_ids=true", tasks)["task_ids"]
+        ids = LabelStudio(self.user.url, self.user.token).add_tasks(self.id, tasks)
         self.truth |= dict(zip(ids, truth or [], strict=False))
         return ids
 

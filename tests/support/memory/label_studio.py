@@ -65,6 +65,8 @@ class InMemoryLabelStudio:
         self.tokens, self.files, self.locks = [], {}, {}
         self.date_offset = 0
         """How far the Date header is ahead of the clock, as behind a proxy."""
+        self.is_busy = False
+        """An import then loses its annotations, as it does on a locked SQLite database."""
         self.requests = []
 
     def add_user(self):
@@ -185,17 +187,18 @@ class InMemoryLabelStudio:
         ids, uploads = [], [] if request.body is not None else list(self._uploads(request, project_id))
         if request.query.get("commit_to_project") == "false":
             return {"file_upload_ids": [upload["id"] for upload in uploads]}
+        annotations_before = len(self.annotations)
         for entry in request.body or [{"image": quote(f"/data/{upload['file']}")} for upload in uploads]:
             entry = entry if "data" in entry else {"data": entry}
             task = self.tasks.add({"project": project_id, "data": entry["data"], "updated_at": self._now()})
             task["meta"] = entry.get("meta", {})
-            for annotation in entry.get("annotations", []):
+            for annotation in [] if self.is_busy else entry.get("annotations", []):
                 self._annotate(task, {"ground_truth": True} | annotation | {"completed_by": request.user})
             for prediction in entry.get("predictions", []):
                 self._predict(prediction | {"task": task["id"]})
             ids.append(task["id"])
         self._announce(project_id, "TASKS_CREATED")
-        return {"task_ids": ids}
+        return {"task_ids": ids, "annotation_count": len(self.annotations) - annotations_before}
 
     def _uploads(self, request, project_id):
         form = message_from_bytes(f"Content-Type: {request.headers['Content-Type']}\n\n".encode() + request.read())
