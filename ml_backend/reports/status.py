@@ -317,7 +317,7 @@ class Status(BaseModel):
         if self.errors or self.unstaffed:
             return "Put right the error shown."
         if not self.tasks:
-            return "Import images in Label Studio."
+            return "Import images, or wait for those that are on their way."
         if self.no_image_readable:
             return f"Correct the images' addresses or their storage, and retry. `aicl retry {self.project}` does that."
         if self.unknown_classes:
