@@ -3,6 +3,9 @@ BIN := .venv/bin
 SECRETS := LABEL_STUDIO_PASSWORD LABEL_STUDIO_API_KEY LABEL_STUDIO_DATABASE_PASSWORD AICL_SECRET \
 	AICL_DATABASE_PASSWORD POSTGRES_PASSWORD REDIS_PASSWORD
 
+# The tests start hundreds of processes, which would each compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo quick test lint reference
 
 install: .venv/installed
