@@ -75,7 +75,7 @@ def test_a_second_run_carries_on_whatever_was_renamed_and_keeps_the_settings(aic
 @pytest.mark.parametrize("lands", [False, True])
 def test_an_import_that_was_cut_off_doubles_nothing(aicl, world, scans, monkeypatch, lands):
     def fail_once(request):
-        if request.url.path.endswith("/import") and not request.url.query and world.label_studio.tasks:
+        if "return_task_ids" in request.url.params and world.label_studio.tasks:
             if lands:
                 world.label_studio(request)
             world.servers[world.manager.url] = world.label_studio
@@ -83,6 +83,7 @@ def test_an_import_that_was_cut_off_doubles_nothing(aicl, world, scans, monkeypa
         return world.label_studio(request)
 
     monkeypatch.setattr("ml_backend.transfer.importing.run.FILES_PER_UPLOAD", 1)
+    monkeypatch.setattr("ml_backend.transfer.importing.run.TASKS_PER_REQUEST", 1)
     world.servers[world.manager.url] = fail_once
     assert "Cannot reach Label Studio" in aicl.fails("import", scans, "--classes", "square,disc")
     outcome = aicl.json("import", scans, "--classes", "square,disc")

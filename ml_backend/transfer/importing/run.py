@@ -30,6 +30,8 @@ from ml_backend.transfer.importing.supplied import Supplied
 
 # A request holds no more than this, unless it has only one file.
 BATCH_BYTES = 32 * 2**20
+# Label Studio recounts the project after each request that adds tasks, so small files wait until there are this many.
+TASKS_PER_REQUEST = 1000
 DECODED_AT_ONCE = 4
 # Label Studio keeps 100 characters of an upload's path.
 MAX_STEM_LENGTH = 50
@@ -53,6 +55,8 @@ class ImportRun:
         self._turn, self._ended = threading.Lock(), False
         self._decoders, self._writer = ThreadPoolExecutor(DECODED_AT_ONCE), ThreadPoolExecutor(1)
         self._writing: Future[None] = self._writer.submit(lambda: None)
+        self._waiting_tasks: list[Json] = []
+        self._waiting_bytes = 0
         self._outcome = Imported(project=project_id, url=project_url(services, project_id))
         self._config = _config_for_uploads(services, project_id)
 
@@ -60,7 +64,7 @@ class ImportRun:
         self._paths = {place: path for place, path in visible.items() if may_be_image(path)}
         self._ignored = Counter(suffix(path) for place, path in visible.items() if place not in self._paths)
         if not self._paths:
-            raise AiclError("The folder holds no images. They can be JPEG, PNG, WebP, GIF, BMP, TIFF or DICOM files.")
+            raise AiclError("The folder holds no images. They can be JPEG, PNG, WebP, AVIF, GIF, BMP, TIFF or DICOM files.")
         names = {name for path in self._paths.values() for name in self._names(path)}
         self._supplied = Supplied(offer, self._paths, self._config)
         self._completed: set[int] = set()
@@ -109,6 +113,8 @@ class ImportRun:
     def end(self) -> None:
         """Returns once nothing more of this import can reach Label Studio."""
         with self._turn:
+            if not self._ended:
+                self._writing = self._writer.submit(self._write_last, self._writing)
             self._ended = True
             self._decoders.shutdown()
             self._writer.shutdown()
@@ -168,11 +174,22 @@ class ImportRun:
                 if "more than one data key" not in str(error):
                     raise
                 raise _needs_more_than_an_image(self._project_id) from None
-            tasks = [
+            self._waiting_tasks += [
                 self._task(place, pictures[place], upload_address(base_path, upload.file), upload.id)
                 for place, upload in zip(places, uploads, strict=True)
             ]
-            label_studio.add_tasks(self._project_id, tasks)
+            self._waiting_bytes += sum(len(content) for _, content in files)
+            if len(self._waiting_tasks) >= TASKS_PER_REQUEST or self._waiting_bytes >= BATCH_BYTES:
+                self._add_waiting_tasks()
+
+    def _write_last(self, before: Future[None]) -> None:
+        self._add_waiting_tasks()
+        before.result()
+
+    def _add_waiting_tasks(self) -> None:
+        tasks, self._waiting_tasks, self._waiting_bytes = self._waiting_tasks, [], 0
+        if tasks:
+            self._services.label_studio.add_tasks(self._project_id, tasks)
             self._outcome.added += len(tasks)
 
     def _task(self, place: int, picture: Picture, address: str, upload_id: int) -> Json:
