@@ -16,6 +16,8 @@ class PatientClient(httpx.Client):
     """Sends a request again after a 429, which says that it has had no effect."""
 
     def send(self, request: httpx.Request, **options: Any) -> httpx.Response:
+        # In one piece, an upload is sent with one write instead of three for each file.
+        request.read()
         deadline = time.monotonic() + MOST_SECONDS
         while (reply := super().send(request, **options)).status_code == httpx.codes.TOO_MANY_REQUESTS:
             asked = reply.headers.get("Retry-After", "")
