@@ -155,8 +155,8 @@ class Mirror:
             store.tasks.mirror(project_id, list(map(self._row, page, before, strict=True)))
             with store.mirrors.edit(project_id) as mirror:
                 mirror.last_change_at = store.clock()
-            if number == 1:
-                # This is a long read, and embedding need not wait for its end.
+            if number == 1 and page[-1].id not in rows:
+                # This is a long read of new tasks, and embedding need not wait for its end.
                 store.jobs.wake(project_id, Lane.EMBED)
             elif number > 1:
                 self._between_pages()
