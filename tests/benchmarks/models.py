@@ -47,10 +47,10 @@ def linked(rows, folder):
     return {link: row.label[0] for link, row in links.items()}
 
 
-def saved_model(dataset, rows, folder):
+def saved_model(dataset, rows, folder, encoder="clip-dino"):
     """Its file, and the accuracy on the project's own unlabelled images."""
     truth = linked(rows, folder)
-    labeller = Labeller(folder, dataset.question.classes, cache=CACHE)
+    labeller = Labeller(folder, dataset.question.classes, encoder=encoder, cache=CACHE)
     for file in labeller.picks(PICKS):
         labeller.label(file, truth.pop(file))
     labeller.save(model := folder.with_suffix(".aicl"))
@@ -94,9 +94,9 @@ def pairs(datasets, _scratch):
 
 
 def memory(datasets, scratch):
-    """The data set's images are repeated as often as it takes."""
+    """The data set's images are repeated as often as it takes. The encoder is the fast one, to save time."""
     [dataset] = datasets
-    model, _ = saved_model(dataset, dataset.rows[:PROJECT], scratch / "project")
+    model, _ = saved_model(dataset, dataset.rows[:PROJECT], scratch / "project", "fast")
     for count in (1000, 10_000):
         linked([dataset.rows[number % len(dataset.rows)] for number in range(count)], folder := scratch / str(count))
         started = time.perf_counter()
@@ -111,7 +111,7 @@ if __name__ == "__main__":
     parser.add_argument("trial", choices=trials)
     parser.add_argument("datasets", type=Path, nargs="+")
     arguments = parser.parse_args()
-    read = [Dataset.read(path, None if arguments.trial == "pairs" else IMAGES) for path in arguments.datasets]
+    read = [Dataset.read(path, IMAGES) for path in arguments.datasets]
     with tempfile.TemporaryDirectory() as folder:
         for figures in trials[arguments.trial](read, Path(folder)):
             print(json.dumps(figures), flush=True)

@@ -1,8 +1,9 @@
 """What a manager and an annotator do and see in Chromium."""
 
 import re
+from contextlib import suppress
 
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
 from aicl.io.thumbnails import THUMBNAIL_SIDE
 from label_config import template
@@ -23,10 +24,15 @@ def next_task(page, button):
 
 
 def panel_of(page):
-    """Once it has asked the backend what to show."""
-    frame = eventually(lambda: page.wait_for_timeout(50) or page.frame(url=re.compile("/evidence/")), 30)
-    expect(frame.locator("main")).to_have_attribute("aria-busy", "false")
-    return frame.locator("main")
+    """Once it has asked the backend what to show. The editor replaces the frame whenever it draws the task again."""
+
+    def settled():
+        page.wait_for_timeout(50)
+        with suppress(Error):
+            frame = page.frame(url=re.compile("/evidence/"))
+            return frame and frame.locator("main[aria-busy=false]").count() and frame.locator("main")
+
+    return eventually(settled, 60)
 
 
 def test_connecting_in_settings_then_a_blank_pick_then_a_preannotation(aicl, manager, page, digits):
