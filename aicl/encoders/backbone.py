@@ -115,9 +115,11 @@ def _timm(model: str, pretrained: bool, side: int | None) -> tuple[nn.Module, di
     network = timm.create_model(model, pretrained=pretrained, num_classes=0)
     config = resolve_model_data_config(network)
     usual = config["input_size"][-1]
-    if isinstance(network, VisionTransformer) and (side := side or min(usual, MAX_TIMM_SIDE)) != usual:
-        network.set_input_size((side, side))
-    return network, {**config, "side": side or usual}
+    if not isinstance(network, VisionTransformer):
+        return network, {**config, "side": side or usual}
+    if (wanted := side or min(usual, MAX_TIMM_SIDE)) != usual:
+        network.set_input_size((wanted, wanted))
+    return network, {**config, "side": wanted}
 
 
 def _summarise(model: str, quarter: int, _block: nn.Module, _inputs: object, tokens: Tensor) -> None:

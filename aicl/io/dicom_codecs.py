@@ -25,7 +25,7 @@ def is_available(syntax: str) -> bool:
 def decode_frame(frame: bytes, runner: DecodeRunner) -> bytes:
     """The codecs write into room of a fixed size, so no frame can be larger than the header, which has been checked."""
     shape = (runner.rows, runner.columns, runner.samples_per_pixel)
-    room = bytearray(math.prod(shape) * max(runner.bits_allocated // 8, 2))
+    room: Any = bytearray(math.prod(shape) * max(runner.bits_allocated // 8, 2))
     if runner.transfer_syntax in JPEG:
         # Colours are left as they are stored, for pydicom to convert.
         stored = "RGB" if runner.samples_per_pixel == 3 else None

@@ -59,7 +59,7 @@ class ModelName:
     def price(self, usage: Usage) -> float | None:
         """In US dollars, or None if the model's price is unknown."""
         if self.rates:
-            return float(self.rates[0] * usage.input_tokens + self.rates[1] * usage.output_tokens) / 1e6 or None
+            return (self.rates[0] * int(usage.input_tokens) + self.rates[1] * int(usage.output_tokens)) / 1e6 or None
         try:
             return (
                 float(calc_price(usage, self.model, provider_id=PROVIDERS[self.provider].price_list).total_price)

@@ -7,13 +7,12 @@ python -m tests.benchmarks.models memory DATASET
 
 import argparse
 import json
-import os
-import subprocess
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from aicl.bench.datasets import Dataset
 from aicl.bench.expert import label_picks
@@ -100,10 +99,14 @@ def memory(datasets, scratch):
     for count in (1000, 10_000):
         linked([dataset.rows[number % len(dataset.rows)] for number in range(count)], folder := scratch / str(count))
         started = time.perf_counter()
-        process = subprocess.Popen([AICL, "predict", model, folder, "--output", scratch / "labels.csv"])
-        _, process.returncode, usage = os.wait4(process.pid, 0)
+        # It is sampled, since the peak that the system reports for a child includes its parent's.
+        process, sizes = psutil.Popen([AICL, "predict", model, folder, "--output", scratch / "labels.csv"]), []
+        while process.poll() is None:
+            sizes.append(process.memory_info().rss / 1e9)
+            time.sleep(0.1)
         assert process.returncode == 0
-        yield {"images": count, "seconds": round(time.perf_counter() - started), "peak_gb": usage.ru_maxrss / 1e6}
+        peaks = {"peak_gb": round(max(sizes), 2), "late_peak_gb": round(max(sizes[len(sizes) * 3 // 4 :]), 2)}
+        yield {"images": count, "seconds": round(time.perf_counter() - started)} | peaks
 
 
 if __name__ == "__main__":

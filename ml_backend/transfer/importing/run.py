@@ -64,7 +64,9 @@ class ImportRun:
         self._paths = {place: path for place, path in visible.items() if may_be_image(path)}
         self._ignored = Counter(suffix(path) for place, path in visible.items() if place not in self._paths)
         if not self._paths:
-            raise AiclError("The folder holds no images. They can be JPEG, PNG, WebP, AVIF, GIF, BMP, TIFF or DICOM files.")
+            raise AiclError(
+                "The folder holds no images. They can be JPEG, PNG, WebP, AVIF, GIF, BMP, TIFF or DICOM files."
+            )
         names = {name for path in self._paths.values() for name in self._names(path)}
         self._supplied = Supplied(offer, self._paths, self._config)
         self._completed: set[int] = set()

@@ -171,3 +171,11 @@ def test_a_card_that_cannot_compute_is_named_and_the_processor_is_used(monkeypat
     assert devices.choose_device().type == "cpu"
     assert "on the device), so the processor is" in devices.gpu_trouble()
     assert "CUDA 13.2. Update the driver" in devices.gpu_trouble()
+
+
+@pytest.mark.parametrize("model", DEFAULT.models)
+def test_a_model_runs_on_smaller_pictures_and_sees_much_the_same(model):
+    usual, small = (Encoder([Backbone(name)], "cpu") for name in (model, f"{model}~168"))
+    similarities = embedded(small)[f"{model}~168"] @ embedded(usual)[model].T
+    assert small.side == 168
+    assert (similarities.argmax(axis=1) // 2).tolist() == [0, 0, 1, 1]
