@@ -47,13 +47,24 @@ def linked(rows, folder):
 
 
 def saved_model(dataset, rows, folder, encoder="clip-dino"):
-    """Its file, and the accuracy on the project's own unlabelled images."""
+    """Its file, the accuracy on the project's own unlabelled images, and the numbers of the rows that were picked."""
     truth = linked(rows, folder)
     labeller = Labeller(folder, dataset.question.classes, encoder=encoder, cache=CACHE)
+    picked = []
     for file in labeller.picks(PICKS):
+        picked.append(int(file.stem))
         labeller.label(file, truth.pop(file))
     labeller.save(model := folder.with_suffix(".aicl"))
-    return model, np.mean([truth[file] == label for file, label, _ in labeller.predictions() if file in truth])
+    return model, np.mean([truth[file] == label for file, label, _ in labeller.predictions() if file in truth]), picked
+
+
+def accuracy_if_imported(dataset, rows, picked, folder):
+    """On the rows after the project's own, had they been in the project, with the same labels."""
+    files = list((truth := linked(rows, folder)).keys())
+    labeller = Labeller(folder, dataset.question.classes, cache=CACHE)
+    for number in picked:
+        labeller.label(files[number], truth[files[number]])
+    return np.mean([truth[file] == label for file, label, _ in labeller.predictions() if int(file.stem) >= PROJECT])
 
 
 def classified(model, rows):
@@ -65,12 +76,13 @@ def unseen(datasets, scratch):
         foreign, runs = [row for other in datasets if other is not dataset for row in other.rows[:100]], []
         for seed in range(SEEDS):
             rows = [dataset.rows[place] for place in np.random.default_rng(seed).permutation(len(dataset.rows))]
-            file, own = saved_model(dataset, rows[:PROJECT], scratch / f"{dataset.name}-{seed}")
+            file, own, picked = saved_model(dataset, rows[:PROJECT], scratch / f"{dataset.name}-{seed}")
+            imported = accuracy_if_imported(dataset, rows, picked, scratch / f"{dataset.name}-{seed}-all")
             found = classified(model := Model.load(file), new := rows[PROJECT:])
             right = np.mean([one.label == row.label[0] for one, row in zip(found, new, strict=True)])
             flagged = [np.mean([one.unfamiliar for one in some]) for some in (found, classified(model, foreign or new))]
-            runs.append([100 * own, 100 * right, *(100 * share for share in flagged), file.stat().st_size / 1e6])
-        names = ("own", "unseen", "flagged", "others_flagged", "megabytes")
+            runs.append([*(100 * share for share in (own, imported, right, *flagged)), file.stat().st_size / 1e6])
+        names = ("own", "if_imported", "unseen", "flagged", "others_flagged", "megabytes")
         yield {"set": dataset.name} | dict(zip(names, np.mean(runs, axis=0).round(1).tolist(), strict=True))
 
 
@@ -95,7 +107,7 @@ def pairs(datasets, _scratch):
 def memory(datasets, scratch):
     """The data set's images are repeated as often as it takes. The encoder is the fast one, to save time."""
     [dataset] = datasets
-    model, _ = saved_model(dataset, dataset.rows[:PROJECT], scratch / "project", "fast")
+    model, *_ = saved_model(dataset, dataset.rows[:PROJECT], scratch / "project", "fast")
     for count in (1000, 10_000):
         linked([dataset.rows[number % len(dataset.rows)] for number in range(count)], folder := scratch / str(count))
         started = time.perf_counter()
