@@ -28,11 +28,12 @@ def unknown_classes(config: LabellingConfig, tasks: list[TaskRow]) -> list[Unkno
 def label_problems(setup: Setup, tasks: list[TaskRow], unknown: list[UnknownClass]) -> Iterator[str]:
     project_id, closed = setup.project.id, [task for task in tasks if task.closed]
     for one in unknown[:MOST_CLASSES_NAMED]:
-        command = f"aicl rename {project_id} {'-- ' * one.name.startswith('-')}{shlex.quote(one.name)} NEW_NAME"
+        argument = f"{'-- ' * one.name.startswith('-')}{shlex.quote(one.name)}"
         yield (
             f'The labelling config lacks the class "{one.name}", which is the label of {task_count(one.tasks)}. Those '
             "labels are exported as they were given, but similar images get no suggestion. Add the class to the "
-            f"config, or if it was renamed, give its new name in the console. So does `{command}`."
+            "config, or if it was renamed, give its new name in the console. "
+            f"So does `aicl rename {project_id} {argument} NEW_NAME`."
         )
     if len(unknown) > MOST_CLASSES_NAMED:
         yield f"The labelling config lacks {len(unknown) - MOST_CLASSES_NAMED:,} more classes that people have used."

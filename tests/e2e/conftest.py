@@ -7,7 +7,8 @@ from ml_backend.demo.local_label_studio import USER
 from tests.support.fake_lmm import FakeLmm
 from tests.support.users import Aicl, User
 
-expect.set_options(timeout=30_000)
+# On a busy machine, a process that loads a model can take a minute to start.
+expect.set_options(timeout=120_000)
 
 
 @pytest.fixture(scope="session")

@@ -103,9 +103,8 @@ def test_the_evidence_shows_examples_and_the_lmms_words_as_text(manager, page, f
         expect(thumbnails).to_have_count(3)
         for thumbnail in thumbnails.all():
             expect(thumbnail).to_have_js_property("naturalWidth", THUMBNAIL_SIDE)
-            assert (
-                thumbnail.locator("..").inner_text().strip() == project.truth[int(thumbnail.get_attribute("alt")[5:])]
-            )
+            caption = thumbnail.locator("xpath=ancestor::figure").inner_text().strip()
+            assert caption == project.truth[int(thumbnail.get_attribute("alt")[5:])]
         assert page.title() != "1"
         next_task(page, "Submit current annotation")
         [annotation] = manager("GET", f"/api/tasks/{task['id']}/annotations")

@@ -146,7 +146,7 @@ class AskFeed:
         with self._store.lmm.edit(self._project_id) as lmm:
             if lmm.pause is None:
                 log.warning("LMM paused: %s", cause, extra={"project": self._project_id})
-                again = f" It is tried again by itself, or at once by `aicl retry {self._project_id}`."
+                again = f" It is tried again by itself. `aicl retry {self._project_id}` does so at once."
                 lmm.pause = cause + again if seconds else cause
                 lmm.resume_at = self._services.clock() + seconds if seconds else None
 

@@ -1,7 +1,7 @@
 // The backend's messages also go to terminals and logs, where commands and variables are of use. Here they are not.
 
 const COMMAND = /`aicl |(^|\s)--[a-z]/;
-const FOR_THE_OPERATOR = /\b[A-Z]{2,}(_[A-Z]+)+\b(?<=(AICL|LABEL_STUDIO|ML_BLOCK|SSRF)_\w+|_API_KEY)|`aicl (serve|worker)/;
+const FOR_THE_OPERATOR = /\b[A-Z]{2,}(_[A-Z]+)+\b(?<=(AICL|LABEL_STUDIO|ML_BLOCK|SSRF|GOOGLE|AWS)_\w+|_API_KEY)|`aicl (serve|worker)/;
 
 /** The message without its sentences that name a command, an option or a variable. */
 export function forManagers(message) {
