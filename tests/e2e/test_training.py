@@ -151,8 +151,11 @@ def test_a_later_import_of_new_classes_is_noticed_and_gets_the_added_budget(aicl
     assert new < old - 0.15
 
     aicl("set", project.id, "--budget", 16)
-    aicl.wait(project)
-    added = project.label_picks(4)
+    added = {}
+    for _ in range(4):
+        # Each label can withdraw a pick for the new class, and Label Studio would serve that one bare meanwhile.
+        aicl.wait(project)
+        added |= project.label_picks(1)
     assert added.keys() <= set(zeros)
     assert aicl.wait(project)["shifted"] == 0
     assert project.accuracy(labelled | added) > 0.9
