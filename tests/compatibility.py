@@ -82,12 +82,12 @@ def story(aicl, manager, folder):
     assert (status["embedding"]["done"], status["ordering_problem"]) == (IMAGES + 1, None), status
     project.truth = {task: CLASSES[int(Path(row["file_name"]).stem) % 2] for task, row in aicl.records(project).items()}
     project.label_picks(status["labelling"]["budget"])
-    aicl.wait(project)
-    grid = GridTab(aicl, project, manager)
-    grid.confirm(page := grid.open(), {task: project.truth[task] for task in page["tasks"]})
     while not aicl.wait(project)["done"]:
         editor = project.open()
         editor.tick(project.truth[editor.task]).submit(seconds=0)
+    grid = GridTab(aicl, project, manager)
+    grid.confirm(page := grid.open(), {task: project.truth[task] for task in page["tasks"]})
+    aicl.wait(project)
     rows = aicl.records(project)
     assert all(rows[task]["in_grid"] for task in page["tasks"])
     assert sum(row["label"] == project.truth[task] for task, row in rows.items()) >= 0.95 * len(rows)
