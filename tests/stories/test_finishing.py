@@ -104,6 +104,7 @@ def test_accepting_every_suggestion_certifies_nothing(aicl, manager):
     assert accuracy(aicl, project) >= 0.9
 
 
+@pytest.mark.slow
 def test_the_reviews_of_someone_who_corrects_count(aicl, manager):
     project = started(aicl, manager, tasks=30, options=["--budget", 10])
     aicl.wait(project)
@@ -182,6 +183,7 @@ def test_a_class_that_must_be_found_takes_more_labels_and_follows_a_rename(aicl,
     assert aicl.json("set", project.id, "--target", "default")["recall"] == {}
 
 
+@pytest.mark.slow
 def test_with_no_target_the_status_gives_the_estimate_the_choices_and_a_curve_as_it_happened(aicl, manager):
     project, seen = started(aicl, manager, options=["--budget", 16]), []
     assert aicl.wait(project)["outlook"] is None

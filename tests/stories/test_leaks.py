@@ -11,6 +11,7 @@ from tests.support.users import Project
 
 
 @pytest.mark.parametrize("disconnected", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_lenders_images_go_to_the_lmm_only_while_it_allows_that(world, manager, fake_lmm, with_gemini, disconnected):
     lender, borrower = Project(manager, SHAPES), Project(manager, SHAPES)
     import_shapes(lender, range(8), labelled=True, dark=True)

@@ -86,6 +86,7 @@ def test_an_edition_that_may_shuffle_the_queue_is_named_before_the_first_label(a
     assert "Label Tasks As Displayed" in problem
 
 
+@pytest.mark.slow
 def test_picks_are_offered_while_a_large_project_is_still_being_read(aicl, world, project, digits, monkeypatch):
     monkeypatch.setattr(client, "PAGE_SIZE", 20)
     project.upload(digits[:120])

@@ -158,6 +158,7 @@ def test_training_that_keeps_ending_its_process_fails_with_the_cause(aicl, manag
     assert (len(tries), aicl.wait(project)["preannotation"]["done"]) == (3, 16)
 
 
+@pytest.mark.slow
 def test_idle_projects_are_looked_at_but_nothing_is_worked_out_again(world, aicl, manager, monkeypatch):
     # Each takes the room of 10,000 tasks among the states that are kept in memory.
     monkeypatch.setattr("ml_backend.project.states.LEAST_SIZE", 10_000)
