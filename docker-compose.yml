@@ -107,12 +107,14 @@ services:
 
   worker:
     <<: *worker
+    # It runs when no profile is named. Beside gpu-worker it would take training runs that the card does far faster.
+    profiles: [""]
     command: [worker]
 
   gpu-worker:
     <<: *worker
     profiles: [gpu]
-    command: [worker, --only, gpu]
+    command: [worker]
     deploy:
       resources:
         reservations:

@@ -12,7 +12,7 @@ from ipaddress import ip_address, ip_network
 import pytest
 
 from tests.support import stand_ins
-from tests.support.deployment import BACKEND_IP, CONCURRENCY, Deployment, read_compose
+from tests.support.deployment import BACKEND_IP, CONCURRENCY, Deployment, compose_config, read_compose
 from tests.support.drawings import SHAPES, drawing, import_shapes, inline
 from tests.support.fake_lmm import Gallery, answer
 from tests.support.server import http_server
@@ -42,6 +42,12 @@ def test_the_file_publishes_two_ports_and_opens_the_address_guard_to_the_backend
     addresses = [*map(ip_address, [*private, "93.184.216.34", "2606:4700::1"]), *ip_network("198.51.100.0/24")]
     allowed = [str(ip) for ip in addresses if not any(ip in network for network in banned)]
     assert allowed == ["93.184.216.34", "2606:4700::1", BACKEND_IP]
+
+
+def test_the_gpu_profile_replaces_the_worker(tmp_path):
+    others = read_compose(tmp_path)["services"].keys() - {"worker", "gpu-worker"}
+    for options, worker in (((), "worker"), (("--profile", "gpu"), "gpu-worker")):
+        assert json.loads(compose_config(tmp_path, *options).stdout)["services"].keys() == {*others, worker}
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +107,7 @@ def labels_of_one_worker(deployment, digits):
     """It comes in two halves, to show that each kind of work waits for a worker that takes it."""
     aicl, scene = deployment.aicl, Scene(deployment, digits)
     eventually(lambda: "No worker takes gpu work" in aicl("status", scene.project.id))
-    with deployment.worker("gpu", "gpu-worker"):
+    with deployment.worker("gpu", "gpu-worker", "--only", "gpu"):
         eventually(lambda: "No worker takes lmm work" in aicl("status", scene.project.id))
         eventually(lambda: aicl.json("status", scene.project.id)["embedding"]["done"] == TASKS)
         assert (scene.fetched, scene.asked) == (Counter(range(TASKS)), {})
@@ -153,14 +159,14 @@ def test_two_workers_give_the_same_labels_through_a_restart_of_redis_and_a_kill(
 
 def test_a_frozen_worker_loses_its_work_and_does_no_harm_when_it_thaws(deployment, digits):
     aicl, before = deployment.aicl, deployment.aicl.metrics().get(("aicl_stage_items_total", "embedding"), 0)
-    with deployment.worker("three", "gpu-worker") as frozen:
+    with deployment.worker("three", "gpu-worker", "--only", "gpu") as frozen:
         scene = Scene(deployment, digits, "--lmm-share", 0)
         scene.delay = 0.1
         eventually(lambda: len(scene.fetched) > 70)
         os.killpg(frozen.pid, signal.SIGSTOP)
         scene.delay = 0
         [poison] = scene.project.import_tasks([{"image": inline(drawing(0) + stand_ins.CRASHES)}])
-        with deployment.worker("four", "gpu-worker"):
+        with deployment.worker("four", "gpu-worker", "--only", "gpu"):
             status = aicl.wait(scene.project)
             assert status["preannotation"]["done"] == TASKS - EXAMPLES
             assert [failure["task"] for failure in status["embedding"]["failures"]] == [poison]
@@ -178,6 +184,6 @@ def test_a_frozen_worker_loses_its_work_and_does_no_harm_when_it_thaws(deploymen
             assert aicl.json("train", project.id)["accepted"]
     # A worker that has never had the weights embeds a later import with them.
     import_shapes(project, range(40, 44))
-    with deployment.worker("five", "gpu-worker"):
+    with deployment.worker("five", "gpu-worker", "--only", "gpu"):
         assert aicl.wait(project)["encoder_version"] == 1
     assert deployment.ask_store("SELECT count(*) FROM embeddings WHERE encoder IN (SELECT key FROM weights)") == ["44"]

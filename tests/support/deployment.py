@@ -21,8 +21,8 @@ BACKEND_IP, CONCURRENCY = "198.51.100.10", 4
 UNSET = {name: value for name, value in os.environ.items() if not name.startswith(("AICL_", "LABEL_STUDIO_"))}
 
 
-def compose_config(folder):
-    command = [program("docker-compose"), "--profile", "gpu", "config", "--format", "json"]
+def compose_config(folder, *options):
+    command = [program("docker-compose"), *options, "config", "--format", "json"]
     return subprocess.run(command, cwd=folder, env=UNSET, capture_output=True, text=True)
 
 
@@ -31,7 +31,7 @@ def read_compose(folder):
         shutil.copy(ROOT / name, folder)
     assert "required variable" in compose_config(folder).stderr
     subprocess.run(["make", ".env", "EMAIL=admin@example.com"], cwd=folder, check=True)
-    return json.loads(compose_config(folder).stdout)
+    return json.loads(compose_config(folder, "--profile", "*").stdout)
 
 
 class Deployment:
