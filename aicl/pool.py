@@ -5,6 +5,7 @@ from copy import copy
 from typing import Self
 
 import numpy as np
+from sklearn.preprocessing import normalize
 
 from aicl.questions import Floats, Ints
 from aicl.reduction import Reduction
@@ -12,12 +13,14 @@ from aicl.views import LIKENESS_VIEW, View, prior_weights
 from aicl.views import RETRAINED_VIEW as RETRAINED_VIEW
 from aicl.views import TEXT_VIEW as TEXT_VIEW
 
-# Principal components kept of each view.
-VIEW_WIDTH = 48
+# Principal components kept of a view. It takes that many to tell a hundred classes apart.
+VIEW_WIDTH = 128
+# Those kept of a view from a model's middle layers.
+MIDDLE_WIDTH = 32
 # A pool of more images than this keeps fewer, since the vote's time and memory grow with both.
 LARGE_POOL = 20_000
-# That many.
-LARGE_POOL_WIDTH = 32
+# That share of them.
+LARGE_POOL_SHARE = 2 / 3
 # Rows from which the components are found.
 FITTED_ROWS = 3000
 # Rows that are worked on at a time, which bounds the memory.
@@ -71,7 +74,7 @@ class Pool:
     def extended(self, read: ReadViews, size: int) -> Self:
         """With further rows, up to `size`, reduced along the same axes."""
         pool = copy(self)
-        pool.views = np.zeros((size, *self.views.shape[1:]), dtype=np.float32)
+        pool.views = np.zeros((size, self.views.shape[1]), dtype=np.float32)
         pool.views[: len(self)] = self.views
         pool._reduce(read, np.arange(len(self), size))
         return pool
@@ -79,39 +82,38 @@ class Pool:
     def _fill(self, read: ReadViews, size: int, seed: int) -> None:
         self.seed, self.fitted_size, rows = seed, size, np.arange(size)
         sample = read(_sample(rows, FITTED_ROWS, size, seed))
-        width = VIEW_WIDTH if size <= LARGE_POOL else LARGE_POOL_WIDTH
-        # Standardising a retrained view would bring back what training has taught it to ignore.
-        as_given = {name for name in sample if View.named(name).kind in (RETRAINED_VIEW, LIKENESS_VIEW)}
-        self._arrange(
-            {name: Reduction.fit(view, width, name not in as_given) for name, view in sample.items()}, read, size
-        )
+        self._arrange({name: _reduction(View.named(name), view, size) for name, view in sample.items()}, read, size)
 
     def _arrange(self, reductions: Mapping[str, Reduction], read: ReadViews, size: int) -> None:
         self.reductions, self.view_names, self.layout = reductions, list(reductions), list(map(View.named, reductions))
         self.prior_weights = prior_weights(self.layout)
-        width = len(next(iter(reductions.values())).divisors)
-        self.views = np.zeros((size, len(reductions), width), dtype=np.float32)
+        self._widths = np.array([len(reduction.divisors) for reduction in reductions.values()])
+        self.views = np.zeros((size, self._widths.sum()), dtype=np.float32)
+        """Each row's reduced views, side by side."""
         self._reduce(read, np.arange(size))
 
     def _reduce(self, read: ReadViews, rows: Ints) -> None:
         for chunk in (rows[part] for part in row_chunks(len(rows))):
-            for index, (name, view) in enumerate(read(chunk).items()):
-                self.views[chunk, index] = self.reductions[name](view)
+            self.views[chunk] = np.hstack([self.reductions[name](view) for name, view in read(chunk).items()])
 
     def __len__(self) -> int:
         return len(self.views)
 
     def features(self, rows: Ints | slice, weights: Floats | None = None) -> Floats:
         """Unit vectors whose dot products are the weighted mean of the views' cosine similarities."""
-        weights = self.prior_weights if weights is None else weights / weights.sum()
-        weighted = self.views[rows] * np.sqrt(weights, dtype=np.float32)[:, None]
-        return weighted.reshape(len(weighted), len(weights) * self.views.shape[2])
+        return self.views[rows] * np.sqrt(self._column_weights(weights))
+
+    def by_view(self, features: Floats) -> list[Floats]:
+        """The columns of each view."""
+        return np.split(features, self._widths.cumsum()[:-1], axis=1)
 
     def similarity_to(self, row: int, weights: Floats | None = None) -> Floats:
         """Of every row, as the dot product of their `features`."""
+        return self.views @ (self.views[row] * self._column_weights(weights))
+
+    def _column_weights(self, weights: Floats | None) -> Floats:
         weights = self.prior_weights if weights is None else weights / weights.sum()
-        query = self.views[row] * weights.astype(np.float32)[:, None]
-        return self.views.reshape(len(self), -1) @ query.ravel()
+        return np.repeat(weights.astype(np.float32), self._widths)
 
     def resemblance(self, rows: Ints, others: Ints, ignore_copies: bool = False) -> Floats:
         """Each row's similarity to the nearest of `others`, by the prior weights."""
@@ -125,9 +127,8 @@ class Pool:
 
     def unwhitened(self, rows: Ints | slice) -> Floats:
         """Like `features`, with each component at its own spread. Whitening lifts the noise, which hides outliers."""
-        views = self.views[rows] * np.array([reduction.divisors for reduction in self.reductions.values()])
-        views *= np.sqrt(self.prior_weights)[:, None] / (np.linalg.norm(views, axis=-1, keepdims=True) + 1e-12)
-        return views.reshape(len(views), -1)
+        views = self.views[rows] * np.concatenate([reduction.divisors for reduction in self.reductions.values()])
+        return np.hstack([normalize(view) for view in self.by_view(views)]) * np.sqrt(self._column_weights(None))
 
     def sample(self, rows: Ints, most: int) -> Ints:
         """At most that many of `rows`, in their order. Small changes to `rows` change the sample little."""
@@ -136,6 +137,13 @@ class Pool:
 
 def row_chunks(count: int) -> list[slice]:
     return [slice(start, start + CHUNK_ROWS) for start in range(0, count, CHUNK_ROWS)]
+
+
+def _reduction(view: View, sample: Floats, pool_size: int) -> Reduction:
+    width = (MIDDLE_WIDTH if view.is_middle_layer else VIEW_WIDTH) * (LARGE_POOL_SHARE if pool_size > LARGE_POOL else 1)
+    # Standardising a retrained view would bring back what training has taught it to ignore.
+    as_given = view.kind in (RETRAINED_VIEW, LIKENESS_VIEW)
+    return Reduction.fit(sample, min(round(width), sample.shape[1]), standardise=not as_given)
 
 
 def _sample(rows: Ints, most: int, size: int, seed: int) -> Ints:

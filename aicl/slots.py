@@ -82,7 +82,7 @@ class Comparison:
     def _measures(self, images: Mapping[str, Floats]) -> list[Floats]:
         """For each measure, a unit vector of each image."""
         pool = Pool.along(self.reductions, images)
-        direct = np.split(pool.unwhitened(slice(None)), len(self.reductions), axis=1)
+        direct = pool.by_view(pool.unwhitened(slice(None)))
         places = self.modes.vectors[neighbours(pool.features(slice(None)), self.known)].mean(axis=1)
         walked = (places * np.maximum(self.modes.persistence, 0) ** steps for steps in WALKS)
         return [normalize(vectors) for vectors in (*direct, *walked)]

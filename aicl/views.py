@@ -1,5 +1,6 @@
 """The names of a pool's views, and their weights before any label is known."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
@@ -18,6 +19,8 @@ LIKENESS_VIEW = "likeness"
 # A view retrained on few labels does the vote more harm than good, so it has to earn nearly all of its weight.
 PRIOR_SHARES = {TEXT_VIEW: 1.0, RETRAINED_VIEW: 0.01, LIKENESS_VIEW: 0.3}
 SLOTS_MARK = " of slots "
+# How the name of a view from within a model ends, as in "2/4 mean".
+MIDDLE_LAYER = re.compile(r" [123]/4 \w+$")
 
 
 class View(NamedTuple):
@@ -30,6 +33,10 @@ class View(NamedTuple):
     def named(cls, name: str) -> Self:
         kind, _, slots = name.partition(SLOTS_MARK)
         return cls(kind, tuple(map(int, slots.split())))
+
+    @property
+    def is_middle_layer(self) -> bool:
+        return bool(MIDDLE_LAYER.search(self.kind))
 
     @property
     def name(self) -> str:

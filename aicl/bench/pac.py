@@ -39,7 +39,7 @@ def _costs(features: Floats, classes: Ints, target: Target, rng: np.random.Gener
             labelled = min(labelled + ROUND, round(share * size))
             known, rest = order[:labelled], order[labelled:]
             if len(set(classes[known])) > 1:
-                model = LogisticRegression(C=30, max_iter=500).fit(features[known], classes[known])
+                model = LogisticRegression(alpha=1 / 30, max_iter=500).fit(features[known], classes[known])
                 best_two = np.sort(model.predict_proba(features[rest]))[:, -2:]
                 order[labelled:] = rest[np.argsort(best_two[:, 1] - best_two[:, 0])]
                 wrong = model.predict(features) != classes

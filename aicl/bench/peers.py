@@ -23,7 +23,7 @@ def run_peer(
 ) -> Outcome:
     """For a single-choice question. A strategy that ignores the labels' values picks them all at once."""
     classes = np.arange(len(question.classes))
-    classifier = SklearnClassifier(LogisticRegression(C=30, max_iter=500), classes=classes, random_state=seed)
+    classifier = SklearnClassifier(LogisticRegression(alpha=1 / 30, max_iter=500), classes=classes, random_state=seed)
     strategy = STRATEGIES[name](random_state=seed, **({"n_classes": len(classes)} if name == "ProbCover" else {}))
     given, picked = np.full(len(features), np.nan), list[int]()
     # It warns whenever it has to fall back on the class frequencies for want of labels.

@@ -13,6 +13,8 @@ from aicl.questions import Floats
 BINARY_SHARPNESS = 3.5
 # It rises by this times the logarithm of the number of other options.
 RIVALS_SHARPNESS = 2.0
+# With dozens of options it is this times the root of their number, which is then more.
+MANY_OPTIONS_SHARPNESS = 2.0
 # The prior's scale, for the logarithm of the factor.
 SHARPNESS_SPREAD = 0.2
 # The prior is Student's t, whose heavy tails let the data overrule it.
@@ -25,6 +27,9 @@ PICK_ALLOWANCE = 1.1
 ALLOWANCE_FROM = 20
 # And is in full from this many.
 ALLOWANCE_FULL = 70
+# With more classes than this, and fewer examples than this for each, the factor is fitted too high: a held-out pick
+# is typical of its class, and is got right from weak outputs. It is then drawn back towards the prior.
+MANY_CLASSES = 10
 # The factor is fitted to this many first examples. Later ones were mostly chosen for puzzling the vote, so their
 # held-out votes are far worse than those of other images with the same output.
 FITTED_EXAMPLES = 100
@@ -67,14 +72,17 @@ class Calibration:
         # A class's only example cannot be got right once it is held out, which says nothing of the other images.
         truth, first, later = (truth * (counts > 1))[:FITTED_EXAMPLES], *np.split(held_out, [FITTED_EXAMPLES])
         steps = np.linspace(-12, 5, 69)
-        factors = (BINARY_SHARPNESS + RIVALS_SHARPNESS * np.log(options - 1)) * np.exp(SHARPNESS_SPREAD * steps)
+        prior = max(BINARY_SHARPNESS + RIVALS_SHARPNESS * np.log(options - 1), MANY_OPTIONS_SHARPNESS * options**0.5)
+        factors = prior * np.exp(SHARPNESS_SPREAD * steps)
         fit = np.array([(cls(factor, floor)(first) * truth).sum() for factor in factors])
         allowance = np.interp(examples, [ALLOWANCE_FROM, ALLOWANCE_FULL], [1, PICK_ALLOWANCE])
         if len(later) and len(unlabelled):
             harder = np.clip(1 - margins(later).mean() / (margins(unlabelled).mean() + 1e-9), 0, 1)
             most = BINARY_REVIEW_ALLOWANCE if counts.size == 2 else REVIEW_ALLOWANCE
             allowance *= 1 + most * harder * min(len(later) / REVIEWS_FOR_ALLOWANCE, 1)
-        return cls(float(allowance * softmax(fit + t.logpdf(steps, DEGREES_OF_FREEDOM)) @ factors), floor)
+        fitted = allowance * softmax(fit + t.logpdf(steps, DEGREES_OF_FREEDOM)) @ factors
+        trust = min(max(MANY_CLASSES / options, examples / options / MANY_CLASSES), 1)
+        return cls(float(fitted * min(prior / fitted, 1) ** (1 - trust)), floor)
 
     def __call__(self, outputs: Floats) -> Floats:
         """Log probabilities, of the same shape. The floor lowers scores, but never changes the likeliest option."""

@@ -25,6 +25,8 @@ SLOT_PRECISION = 0.15
 NOISE_PRECISION = 2.0
 # How far either logarithm can move from its prior.
 LONGEST_STEP = 4
+# Classes count as separate evidence up to this many. With more, all the weight would go to one view.
+MOST_INDEPENDENT = 6
 # Examples to which the kernel is fitted.
 MAX_EXPLAINED = 200
 # Examples that a retrained view has seen, which are taken as known when its weight is fitted.
@@ -68,9 +70,8 @@ def _maximise(pool: Pool, rows: Ints, targets: Floats, given: int, start: Floats
     size, columns = len(rows), targets.reshape(len(rows), targets[0].size)
     if not columns[given:].any():
         return start
-    views = pool.views[rows].transpose(1, 0, 2).astype(np.float64)
-    distances = (1 - views @ views.transpose(0, 2, 1)).reshape(len(views), -1)
-    independent = np.linalg.matrix_rank(columns)
+    distances = np.array([1 - (view @ view.T).ravel() for view in pool.by_view(pool.views[rows].astype(np.float64))])
+    independent = min(np.linalg.matrix_rank(columns), MOST_INDEPENDENT)
     ties, precision = _ties(pool, free)
 
     def cost(steps: Floats) -> tuple[float, Floats]:

@@ -8,22 +8,21 @@ from scipy.special import softmax
 
 from aicl.pool import Pool, row_chunks
 from aicl.questions import Flags, Floats, Ints
+from aicl.voting.class_balance import class_shifts, pseudo_labels
 from aicl.voting.kernel import MAX_EXPLAINED, Kernel
 
 # Examples that are regressed on. Solving takes cubic time, so this keeps further ones cheap.
 MAX_ANCHORS = 1600
 # Unlabelled images that join them with their predicted labels.
 MAX_UNLABELLED = 800
-# The factor that turns those images' outputs into logits.
-PSEUDO_LABEL_SHARPNESS = 8.0
 # The variance of the noise in their predicted labels.
 PSEUDO_LABEL_NOISE = 2.0
-# How far those labels lean towards rare classes, from 0 to 1.
-RARITY_BONUS = 0.5
 # The probability, before any label, that guesses from class names are of use.
 PRIOR_CREDIBLE = 0.3
 # The largest share of those guesses that the regression starts from.
 MOST_CREDIT = 1.0
+# That share is halved at this many examples, which then say most of what the guesses would.
+CREDIT_HALVED_AT = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +49,11 @@ class Fit:
     start: Start
     centres: Floats
     duals: Floats
+    shifts: Floats
+    """Added to every row's outputs."""
 
     def __call__(self, pool: Pool, rows: Ints, guesses: Floats | None) -> Floats:
-        outputs = self.start(rows, guesses)
+        outputs = self.start(rows, guesses) + self.shifts
         for chunk in row_chunks(len(rows)):
             covariance = self.kernel.between(pool.features(rows[chunk], self.kernel.weights), self.centres)
             outputs[chunk] += np.tensordot(covariance, self.duals, axes=1)
@@ -78,15 +79,12 @@ class Regression:
         rows, truth, noise = rows[anchors], truth[anchors], np.full(len(anchors), self.kernel.noise)
         self._solve(rows, truth, noise)
         # Then again, with unlabelled rows as noisy examples of their predicted labels.
-        logits = PSEUDO_LABEL_SHARPNESS * self(unlabelled)
-        # Left alone, a common class would grow at the expense of the rare ones.
-        counts = softmax(logits, axis=-1).sum(axis=0) + truth.sum(axis=0) + 1e-3
-        predicted = softmax(logits - RARITY_BONUS * seen * np.log(counts / counts.max(axis=-1, keepdims=True)), axis=-1)
         self._solve(
             np.concatenate([rows, unlabelled]),
-            np.concatenate([truth, predicted]),
+            np.concatenate([truth, pseudo_labels(self(unlabelled), truth)]),
             np.concatenate([noise, np.full(len(unlabelled), PSEUDO_LABEL_NOISE)]),
         )
+        self.fit: Fit = replace(self.fit, shifts=class_shifts(self(unlabelled), truth, self._start.credit))
 
     def __call__(self, rows: Ints) -> Floats:
         """Outputs of shape (rows, decisions, options), near 1 for the right option and 0 for the others."""
@@ -102,7 +100,7 @@ class Regression:
         misfits = np.array([np.sum(rest * (precision @ rest)) for rest in (targets - s * leaning for s in shares)])
         prior = np.where(shares > 0, PRIOR_CREDIBLE / 10, 1 - PRIOR_CREDIBLE)
         fit = -count * np.linalg.matrix_rank(targets) / 2 * np.log(misfits + 1e-9)
-        return float(softmax(fit + np.log(prior)) @ shares)
+        return float(softmax(fit + np.log(prior)) @ shares) / (1 + len(rows) / CREDIT_HALVED_AT)
 
     def _anchors(self, rows: Ints, truth: Floats) -> Ints:
         """Which examples to regress on. Of very many, the first, and those that the first explain worst."""
@@ -119,4 +117,5 @@ class Regression:
         covariance = self.kernel.between(centres, centres) + np.diag(noise)
         targets = truth - self._start(rows, self._guesses)
         duals = solve(covariance, targets.reshape(len(rows), -1), assume_a="pos")
-        self.fit = Fit(self.kernel, self._start, centres, duals.reshape(targets.shape).astype(np.float32))
+        duals = duals.reshape(targets.shape).astype(np.float32)
+        self.fit = Fit(self.kernel, self._start, centres, duals, np.zeros_like(duals[0]))
