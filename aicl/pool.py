@@ -14,13 +14,13 @@ from aicl.views import RETRAINED_VIEW as RETRAINED_VIEW
 from aicl.views import TEXT_VIEW as TEXT_VIEW
 
 # Principal components kept of a view. It takes that many to tell a hundred classes apart.
-VIEW_WIDTH = 128
+VIEW_WIDTH = 160
 # Those kept of a view from a model's middle layers.
 MIDDLE_WIDTH = 32
 # A pool of more images than this keeps fewer, since the vote's time and memory grow with both.
 LARGE_POOL = 20_000
 # That share of them.
-LARGE_POOL_SHARE = 2 / 3
+LARGE_POOL_SHARE = 0.6
 # Rows from which the components are found.
 FITTED_ROWS = 3000
 # Rows that are worked on at a time, which bounds the memory.

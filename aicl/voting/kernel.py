@@ -25,8 +25,6 @@ SLOT_PRECISION = 0.15
 NOISE_PRECISION = 2.0
 # How far either logarithm can move from its prior.
 LONGEST_STEP = 4
-# Classes count as separate evidence up to this many. With more, all the weight would go to one view.
-MOST_INDEPENDENT = 6
 # Examples to which the kernel is fitted.
 MAX_EXPLAINED = 200
 # Examples that a retrained view has seen, which are taken as known when its weight is fitted.
@@ -71,7 +69,7 @@ def _maximise(pool: Pool, rows: Ints, targets: Floats, given: int, start: Floats
     if not columns[given:].any():
         return start
     distances = np.array([1 - (view @ view.T).ravel() for view in pool.by_view(pool.views[rows].astype(np.float64))])
-    independent = min(np.linalg.matrix_rank(columns), MOST_INDEPENDENT)
+    independent = np.linalg.matrix_rank(columns)
     ties, precision = _ties(pool, free)
 
     def cost(steps: Floats) -> tuple[float, Floats]:

@@ -23,6 +23,8 @@ PRIOR_CREDIBLE = 0.3
 MOST_CREDIT = 1.0
 # That share is halved at this many examples, which then say most of what the guesses would.
 CREDIT_HALVED_AT = 300
+# The share that is lost, times this, weights the guesses' logarithms, which still rule out unlikely options.
+LOG_GUESS_WEIGHT = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +53,12 @@ class Fit:
     duals: Floats
     shifts: Floats
     """Added to every row's outputs."""
+    log_guess_weight: float = 0
 
     def __call__(self, pool: Pool, rows: Ints, guesses: Floats | None) -> Floats:
         outputs = self.start(rows, guesses) + self.shifts
+        if guesses is not None:
+            outputs += self.log_guess_weight * np.log(guesses[rows] / guesses[rows].max(axis=-1, keepdims=True) + 1e-6)
         for chunk in row_chunks(len(rows)):
             covariance = self.kernel.between(pool.features(rows[chunk], self.kernel.weights), self.centres)
             outputs[chunk] += np.tensordot(covariance, self.duals, axes=1)
@@ -71,8 +76,8 @@ class Regression:
         self._pool, self._guesses, self._start = pool, guesses, Start(seen / seen.sum(axis=-1, keepdims=True))
         targets = truth - self._start.even_odds
         self.kernel = Kernel.fit(pool, rows, targets, trained)
-        if guesses is not None:
-            self._start = replace(self._start, credit=self._credit(rows, targets, self._start.leaning(guesses[rows])))
+        credit = 0 if guesses is None else self._credit(rows, targets, self._start.leaning(guesses[rows]))
+        self._start = replace(self._start, credit=credit / (1 + len(rows) / CREDIT_HALVED_AT))
 
         unlabelled = pool.sample(np.delete(np.arange(len(pool)), rows), MAX_UNLABELLED)
         anchors = self._anchors(rows, truth)
@@ -84,7 +89,8 @@ class Regression:
             np.concatenate([truth, pseudo_labels(self(unlabelled), truth)]),
             np.concatenate([noise, np.full(len(unlabelled), PSEUDO_LABEL_NOISE)]),
         )
-        self.fit: Fit = replace(self.fit, shifts=class_shifts(self(unlabelled), truth, self._start.credit))
+        self.fit: Fit = replace(self.fit, log_guess_weight=LOG_GUESS_WEIGHT * (credit - self._start.credit))
+        self.fit = replace(self.fit, shifts=class_shifts(self(unlabelled), truth, self._start.credit))
 
     def __call__(self, rows: Ints) -> Floats:
         """Outputs of shape (rows, decisions, options), near 1 for the right option and 0 for the others."""
@@ -100,7 +106,7 @@ class Regression:
         misfits = np.array([np.sum(rest * (precision @ rest)) for rest in (targets - s * leaning for s in shares)])
         prior = np.where(shares > 0, PRIOR_CREDIBLE / 10, 1 - PRIOR_CREDIBLE)
         fit = -count * np.linalg.matrix_rank(targets) / 2 * np.log(misfits + 1e-9)
-        return float(softmax(fit + np.log(prior)) @ shares) / (1 + len(rows) / CREDIT_HALVED_AT)
+        return float(softmax(fit + np.log(prior)) @ shares)
 
     def _anchors(self, rows: Ints, truth: Floats) -> Ints:
         """Which examples to regress on. Of very many, the first, and those that the first explain worst."""

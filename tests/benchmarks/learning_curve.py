@@ -38,7 +38,7 @@ def accuracies(subject, pool, features, count, seed):
 
 def curve(dataset):
     spec = EncoderSpec.parse("clip-dino")
-    subject = Subject.embed(dataset, FileEmbedder(spec, cache=Environment().data_folder / "bench"))
+    subject = Subject.embed(dataset, FileEmbedder(spec, cache=Environment.read().data_folder / "bench"))
     embeddings = [subject.views[model].astype(np.float32) for model in spec.models]
     features, pool = np.hstack([normalize(one - one.mean(axis=0)) for one in embeddings]), Pool(subject.views)
     for count in (count for count in LABELS if count < 0.7 * len(subject)):
