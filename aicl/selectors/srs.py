@@ -9,8 +9,8 @@ from aicl.vote import Vote
 
 # The first round picks one image from each of at most this many clusters.
 MAX_CLUSTERS = 100
-# And of at least this many, unless that is over half of the budget.
-FEWEST_CLUSTERS = 7
+# And of at least this many, unless that is over a third of the budget.
+FEWEST_CLUSTERS = 10
 # Later rounds choose among a sample of this many images.
 MAX_COVERED = 2000
 # How fast a pick stops standing for an image as their similarity falls.
@@ -21,7 +21,7 @@ EXAMPLES_TO_TRUST_MARGINS = 30
 
 def srs(now: Round) -> list[int]:
     free = now.urgent if len(now.urgent) else now.free
-    first_round = min(max(now.budget // 4, min(now.budget // 2, FEWEST_CLUSTERS)), MAX_CLUSTERS)
+    first_round = min(max(now.budget // 4, min(now.budget // 3 + 1, FEWEST_CLUSTERS)), MAX_CLUSTERS)
     if len(now.taken) < first_round and (picks := _representatives(now.vote, now.taken, free, first_round)):
         return picks
     return _uncertain_and_uncovered(now.vote, now.taken, free, min(now.left, max(now.wanted, now.budget // 20)))

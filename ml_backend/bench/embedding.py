@@ -19,7 +19,7 @@ from aicl.encoders.backbone import Backbone
 from aicl.encoders.devices import mixed_precision
 from aicl.encoders.encoder import Encoder
 from aicl.encoders.interface import ImageEncoder
-from aicl.encoders.presets import EncoderSpec
+from aicl.encoders.presets import EncoderSpec, with_side
 from aicl.folder import embedded_batches, read_picture, refuse, stacked
 from aicl.questions import Floats
 from ml_backend.bench import Figures
@@ -50,13 +50,15 @@ class TransformedFiles(Dataset[Tensor]):
 
 
 def compare_embedding(spec: EncoderSpec, files: Sequence[Path], device: str | None, pretrained: bool = True) -> Figures:
-    """Our encoder, beside plain open_clip with its first model, in fp32 or under autocast, whichever is faster.
+    """Our encoder, beside plain open_clip with its first model at its usual size, in fp32 or under autocast, whichever
+    is faster.
 
     The stock transform crops a picture that is not square, which we do not. So `min_cosine` is to the fp32 model shown
     the whole picture, and `min_cosine_to_cropped` is to the fp32 run that was timed.
     """
     model, backbones = spec.models[0], [Backbone(name, pretrained) for name in spec.models]
-    tower = copy.deepcopy(backbones[0].model)
+    stock, side = with_side(model)
+    tower = Backbone(stock, pretrained).model if side else copy.deepcopy(backbones[0].model)
     encoder = Encoder(backbones, device)
     tower.to(encoder.device)
 

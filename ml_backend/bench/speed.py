@@ -23,6 +23,7 @@ def comparisons(
         yield "embedding", compare_embedding(clip, files, device)
         if not quick:
             yield "embedding_clip_dino", compare_embedding(EncoderSpec.parse("clip-dino"), files, device)
+            yield "embedding_fast", compare_embedding(EncoderSpec.parse("fast"), files, device)
             yield "embedding_12_megapixels", compare_embedding(clip, write_photos(files, Path(scratch)), device)
             if choose_device(device).type != "cpu":
                 large = EncoderSpec.parse("clip-l14")

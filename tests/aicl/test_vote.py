@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 from aicl.pool import RETRAINED_VIEW, Pool
 from aicl.questions import Question
 from aicl.vote import Vote
 from aicl.voting import regression
+from aicl.voting.calibration import Calibration
+from aicl.voting.class_balance import class_shifts
 from tests.support.synthetic import blobs, examples_for, played, question_for, share_right
 
 
@@ -132,3 +135,25 @@ def test_a_class_that_no_example_has_is_never_suggested_for_that_reason(classes)
     one_each = [np.flatnonzero(groups == group)[0] for group in range(classes)]
     predictions = Vote(Pool({"view": vectors}), [question], examples_for(one_each, groups)).predictions
     assert ("Glacier",) not in {predictions.labels(row)["label"] for row in range(len(groups))}
+
+
+def test_many_classes_are_told_apart_as_well_as_by_logistic_regression():
+    vectors, groups = blobs([12] * 60, spread=2.5, width=256)
+    vote = Vote(Pool({"view": vectors}), [question_for(groups)], examples_for(range(360), groups))
+    peer = LogisticRegression().fit(vectors[:360], groups[:360]).score(vectors[360:], groups[360:])
+    assert share_right(vote, vote.predictions, groups) >= peer > 0.5
+
+
+def test_a_rare_class_wins_near_ties_but_no_clear_case():
+    truth = np.eye(2)[[0] * 8 + [1] * 2][:, None]
+    outputs = np.array([[[0.9, 0.1]]] * 95 + [[[0.53, 0.47]]] * 5)
+    shifted = outputs + class_shifts(outputs, truth, credit=0)
+    assert shifted.argmax(axis=-1).ravel().tolist() == [0] * 95 + [1] * 5
+
+
+def test_scores_are_not_sharpened_by_a_few_examples_of_each_of_many_classes():
+    def sharpness(examples_each):
+        truth = np.eye(100)[:, None]
+        return Calibration.fit(0.1 * truth, truth, np.full((1, 100), examples_each), truth[:0]).sharpness
+
+    assert sharpness(2) < 25 < 35 < sharpness(10)
