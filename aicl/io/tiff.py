@@ -1,11 +1,11 @@
-"""The first page of a scientific TIFF file: one with more than 8 bits, extra bands or a no-data value."""
+"""The first page of a scientific TIFF file: one with more than 8 bits, extra bands, a no-data value or a rare compression."""
 
 from collections.abc import Callable
 from io import BytesIO
 
 import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin
-from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
 from aicl.io.levels import scaled, value_range
 
@@ -13,6 +13,8 @@ from aicl.io.levels import scaled, value_range
 COLOUR_DEPTHS = (8, 12, 14, 16)
 # For the limit on an image's size, this many bytes of its bands count as a pixel.
 BYTES_PER_PIXEL = 8
+# Pillow cannot decode these, which slide scanners and GDAL write.
+RARE_COMPRESSIONS = ("WEBP", "JPEGXL", "JPEG2000", "APERIO_JP2000", "LERC")
 
 
 def is_tiff(content: bytes) -> bool:
@@ -56,4 +58,6 @@ def _is_scientific(page: TiffPage) -> bool:
     colours = 3 if page.photometric == PHOTOMETRIC.RGB else 1
     transparency = sum(kind != EXTRASAMPLE.UNSPECIFIED for kind in page.extrasamples[:1])
     has_extra_bands = page.samplesperpixel > colours + transparency
+    if COMPRESSION(page.compression).name.startswith(RARE_COMPRESSIONS):
+        return True
     return page.dtype not in (np.uint8, np.bool) or has_extra_bands or "GDAL_NODATA" in page.tags

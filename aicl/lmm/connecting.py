@@ -39,6 +39,9 @@ def connect(name: ModelName, url: str | None, timeout: float) -> tuple[Model, Mo
     for other in [one for one in os.environ if one.startswith(SDK_PREFIXES) and one not in OUR_VARIABLES]:
         del os.environ[other]
     settings = ModelSettings(max_tokens=MAX_OUTPUT_TOKENS, request_timeout=timeout, thinking=False)
+    if name.is_gemini and name.model.endswith("-latest"):
+        # An alias may stand for a model that refuses to think less than this.
+        settings["thinking"] = "low"
     if name.provider == "bedrock":
         return _bedrock(name, url, timeout), settings
     return _model(name, url), settings | ModelSettings(max_retries=0, timeout=timeout)

@@ -110,6 +110,13 @@ def test_scientific_tiff_is_not_blank(pixels, options, expected):
     assert np.abs(np.asarray(decode(file.getvalue(), 224)) - 255 * np.atleast_3d(np.nan_to_num(expected))).max() <= 2
 
 
+@pytest.mark.parametrize("compression", ["webp", "jpegxl", "jpeg2000", "lerc", "zstd", "lzma"])
+def test_tiff_with_a_rare_compression(compression):
+    pixels = np.rint(255 * np.dstack([RAMP, 1 - RAMP, RAMP])).astype("u1")
+    tifffile.imwrite(file := BytesIO(), pixels, photometric="rgb", compression=compression)
+    assert np.abs(np.asarray(decode(file.getvalue(), 224), float) - pixels).mean() < 2
+
+
 @pytest.mark.parametrize(
     ("options", "expected"),
     [

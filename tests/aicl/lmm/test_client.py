@@ -12,6 +12,7 @@ from PIL import Image
 
 from aicl.lmm import backoff, retries
 from aicl.lmm.client import Lmm
+from aicl.lmm.connecting import connect
 from aicl.lmm.faults import LmmBusy, LmmHalted
 from aicl.lmm.models import ModelName
 from aicl.lmm.prompts import Brief, Case
@@ -110,6 +111,27 @@ def test_the_request_has_the_prompt_in_order_the_schema_and_the_key(ask, provide
     )
     rates = RATES.get(provider)
     assert reply.cost == (rates and pytest.approx((1500 * rates[0] + 40 * rates[1]) / 1e6))
+
+
+@only("gemini")
+@pytest.mark.parametrize(("model", "level"), [("gemini-3.5-flash-lite", "MINIMAL"), ("gemini-flash-latest", "LOW")])
+def test_gemini_thinks_as_little_as_the_model_is_sure_to_allow(provider, fake_lmm, model, level):
+    fake_lmm.respond = lambda _: answer("red")
+    asyncio.run(Lmm(ModelName("gemini", model), fake_lmm.url).ask(PROMPT, BRIEF))
+    assert list(fake_lmm.seen[0].body["generationConfig"]["thinkingConfig"].values()).count(level) == 1
+
+
+@only("bedrock")
+def test_bedrocks_api_key_goes_as_a_bearer_token_and_only_over_https(provider, fake_lmm, monkeypatch):
+    monkeypatch.setenv(KEY_VARIABLES["bedrock"], "api-key")
+    name, sent = ModelName.parse(MODELS[provider]), []
+    with pytest.raises(LmmHalted, match="only over https"):
+        Lmm(name, fake_lmm.url)
+    client = connect(name, fake_lmm.url.replace("http:", "https:"), 3)[0].client
+    client.meta.events.register("before-send", lambda request, **_: sent.append(request) or 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        client.converse(modelId=name.model)
+    assert sent[0].headers["Authorization"] == b"Bearer api-key"
 
 
 @only("ollama")

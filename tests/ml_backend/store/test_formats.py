@@ -81,6 +81,20 @@ def test_a_store_of_each_format_opens_whole(number, location, tmp_path, monkeypa
     assert versions(services, 1).in_use == 1
 
 
+def test_only_tiff_and_dicom_files_of_format_1_are_embedded_again(tmp_path, monkeypatch):
+    (sample := tmp_path / "aicl.sqlite3").write_bytes(gzip.decompress((SAMPLES / "format_1.sqlite3.gz").read_bytes()))
+    with open_database(sample).begin() as old:
+        tiff = old.exec_driver_sql("SELECT min(id) FROM tasks").scalar()
+        old.exec_driver_sql("UPDATE tasks SET showable = false WHERE id = ?", (tiff,))
+    for name, value in {"AICL_HOME": str(tmp_path), "LABEL_STUDIO_API_KEY": "unused", **VARIABLES}.items():
+        monkeypatch.setenv(name, value)
+    services = Services(Environment.read())
+    migrate(services.store.engine)
+    setup = services.setup(1)
+    for key in setup.encoder_keys:
+        assert [image.id for image in services.store.images.unembedded(setup.scope, key, 100)] == [(tiff, 0)]
+
+
 def test_the_migrations_give_the_schema(location):
     engine = open_database(location)
     with pytest.raises(AiclError, match="Start `aicl serve`"):

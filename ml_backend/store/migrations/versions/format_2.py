@@ -41,6 +41,7 @@ TASK_COLUMNS: dict[str, tuple[Any, str | None]] = {
 def upgrade() -> None:
     _split_projects()
     _approve_runs_under_way()
+    _embed_scientific_files_again()
     _split_tasks()
     _replace_claims()
     op.create_table(
@@ -112,6 +113,11 @@ def _approve_runs_under_way() -> None:
             prompt = connection.scalar(latest, {"project": project_id})
             approval = {"model": lmm["model"], "prompt": prompt, "early": prompt is not None}
             connection.execute(states.update().where(states.c.project_id == project_id).values(approval=approval))
+
+
+def _embed_scientific_files_again() -> None:
+    """Version 0.1.0 read some TIFF and DICOM files as blank pictures, and their vectors do not say which."""
+    op.execute("DELETE FROM embeddings WHERE digest IN (SELECT digest FROM tasks WHERE NOT showable)")
 
 
 def _split_tasks() -> None:
