@@ -1,4 +1,4 @@
-"""The first page of a scientific TIFF file: one with more than 8 bits, extra bands, a no-data value or a rare compression."""
+"""The first page of a TIFF file with more than 8 bits, extra bands, a no-data value or a rare compression."""
 
 from collections.abc import Callable
 from io import BytesIO

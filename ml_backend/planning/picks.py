@@ -152,21 +152,29 @@ def next_plan(state: State, shift: Shift, now: float) -> Plan:
         kept = plan.tasks[: 2 * (state.annotators + 1)] if plan.opened and method == plan.method else []
         plan = plan.model_copy(update={"tasks": kept, "method": method, "newest_task": newest})
 
-    candidates = {
-        row: tasks[0].id
-        for row, tasks in state.unsettled_tasks.items()
-        if row not in state.examples and tasks[0].id not in state.unviewable
-        if not any(task.skipped or task.id in abandoned for task in tasks)
-    }
+    candidates = _candidates(state, abandoned)
     left, lead = max(state.budget - state.labelled, 0), lead_for(state)
     plan, extra_before = _with_new_classes(plan, state, candidates), plan.extra
-    candidates = {row: task for row, task in candidates.items() if task not in plan.extra}
+    if plan.extra:
+        candidates = {row: task for row, task in candidates.items() if task not in plan.extra}
     regular = (task for task in plan.tasks if task not in extra_before)
     queue = [state.row_of[task] for task in regular if state.row_of.get(task) in candidates][:left]
     if len(queue) < min(lead, left):
         picker = Picker(state.budget, settings.selection, settings.batches)
         queue = picker.top_up(state.vote, queue, state.labelled, lead, candidates, urgent=shift.imported)
     return plan.model_copy(update={"tasks": [*plan.extra, *(candidates[row] for row in queue)]})
+
+
+def _candidates(state: State, abandoned: set[int]) -> dict[int, int]:
+    """For each row that may be picked, its first task that is open and not frozen."""
+    row_of, frozen = state.row_of, state.frozen
+    free = [task for task in state.tasks if not task.closed and task.id in row_of and task.id not in frozen]
+    first = {row_of[task.id]: task.id for task in reversed(free)}
+    passed_over = (row_of[task.id] for task in free if task.skipped or task.id in abandoned)
+    unviewable = (row_of[task] for task in state.unviewable if first.get(row_of.get(task, -1)) == task)
+    for row in {*state.examples, *passed_over, *unviewable}:
+        first.pop(row, None)
+    return first
 
 
 def _with_new_classes(plan: Plan, state: State, candidates: dict[int, int]) -> Plan:
@@ -181,7 +189,7 @@ def _with_new_classes(plan: Plan, state: State, candidates: dict[int, int]) -> P
             end = plan.sought.get(name, examples + PICKS_FOR_A_NEW_CLASS)
             found = sum(name in task.labels.get(question.name, ()) for task in state.labelled_tasks)
             if (wanted := min(end - examples, EXAMPLES_OF_A_NEW_CLASS - found)) > 0 and candidates:
-                free = np.array([row for row, task in candidates.items() if task not in extra], dtype=int)
+                free = np.sort([row for row, task in candidates.items() if task not in extra]).astype(int)
                 best = likely_members(state.vote, question, name, free, state.skipped_rows) if len(free) else free
                 sought[name] = end
                 extra += [candidates[row] for row in best[:wanted].tolist()]
@@ -197,7 +205,8 @@ def _patience(state: State) -> float:
 
 def _with_opened_picks(plan: Plan, state: State, now: float) -> Plan:
     """Each label from the queue shows that the picks ahead of it are held by others, and opens the next one."""
-    waiting = {task.id for task in state.tasks if task.servable}
+    planned = {*plan.opened, *plan.tasks}
+    waiting = {task.id for task in state.tasks if task.id in planned and task.servable}
     opened = {task: since for task, since in plan.opened.items() if task in waiting and now - since < LOCK_SECONDS}
     new = [task for task in state.tasks if task.served and task.first_annotation > plan.last_annotation]
     # A pick that has been replaced came before all that are left.
