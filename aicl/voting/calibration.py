@@ -12,7 +12,7 @@ from aicl.questions import Floats
 # The centre of the prior on the factor that turns outputs into logits, for two options.
 BINARY_SHARPNESS = 3.5
 # It rises by this times the logarithm of the number of other options.
-RIVALS_SHARPNESS = 2.0
+RIVALS_SHARPNESS = 2.5
 # With dozens of options it is this times the root of their number, which is then more.
 MANY_OPTIONS_SHARPNESS = 2.0
 # The prior's scale, for the logarithm of the factor.
@@ -36,7 +36,7 @@ FITTED_EXAMPLES = 100
 # Reviewing the least certain leaves the easier images. The factor is raised by up to this, as far as that has happened.
 REVIEW_ALLOWANCE = 0.15
 # The same for a choice between two classes, where review clears the one boundary that there is.
-BINARY_REVIEW_ALLOWANCE = 0.8
+BINARY_REVIEW_ALLOWANCE = 0.55
 # That is in full from this many later examples on.
 REVIEWS_FOR_ALLOWANCE = 150
 # The reach of the examples is this quantile of their similarities to the nearest other example.
