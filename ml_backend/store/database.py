@@ -26,7 +26,8 @@ def open_database(location: Path | str) -> Engine:
     else:
         engine = create_engine(
             make_url(location).set(drivername="postgresql+psycopg"),
-            connect_args={"connect_timeout": 10},
+            # PgBouncer may give each transaction another connection, which lacks the statements prepared before.
+            connect_args={"connect_timeout": 10, "prepare_threshold": None},
             pool_pre_ping=True,
             hide_parameters=True,
         )
