@@ -11,7 +11,7 @@ from aicl.questions import Floats, Ints, Labels, has_class
 # How fast the kernel falls with distance. It is steeper than the vote's, since a rare class lies in small pockets.
 DECAY = 3.0
 # The variance of label noise.
-NOISE = 1.0
+NOISE = 0.3
 
 
 def likeness_to_class(pool: Pool, examples: Mapping[int, Labels], name: str, rows: Ints) -> Floats:
