@@ -68,7 +68,7 @@ def _stages(status: Status) -> Iterator[Stage]:
         labelling.budget,
         _some(
             max(labelling.labelled - labelling.budget, 0),
-            "more for the target" if status.target else "more beyond the budget",
+            "more given for the target" if status.target else "more beyond the budget",
         ),
         _some(labelling.queued, "pick waiting" if labelling.queued == 1 else "picks waiting"),
         _some(labelling.reviewed, "pre-annotations reviewed"),

@@ -43,7 +43,7 @@ export function showTarget({ outlook, target: progress, done }, settings, classe
     el("h3", {}, "Estimated accuracy of the whole set"),
     outlook && el("div", { class: "figure" }, `${Math.floor(1000 * outlook.accuracy + 1e-6) / 10}%`),
     hint(outlook
-      ? `Going by the scores, about ${count(outlook.wrong)} labels are wrong. People's labels are included.`
+      ? `Going by the scores, about ${count(outlook.wrong)} of the labels would be wrong. People's labels are included.`
       : "Known once experts have labelled ten picks."),
     !done && progress?.effort && el("p", {}, "Your target probably takes ", el("strong", {}, progress.effort.summary), "."),
     outlook && table(["To certify", "Probably takes"], outlook.choices.map(({ target, summary }) => [`${inPercent(target)}%`, summary])),
