@@ -11,6 +11,7 @@ import numpy as np
 import open_clip
 import timm
 import torch
+from huggingface_hub import constants as hub
 from PIL import Image
 from timm.data.config import resolve_model_data_config
 from timm.models import Eva, VisionTransformer
@@ -25,6 +26,9 @@ MAX_TIMM_SIDE = 224
 CENTRE_WIDTH = 0.35
 # Texture shows in the early blocks and meaning in the late ones. Keys are quarters of the depth.
 SUMMARIES = {1: ("spread",), 2: ("mean", "spread"), 3: ("class", "mean", "spread"), 4: ("centre",)}
+
+# The hub's HTTP client fails on a time-out of weeks, which is how some machines say "never".
+hub.HF_HUB_ETAG_TIMEOUT = min(hub.HF_HUB_ETAG_TIMEOUT, 24 * 3600)
 
 # Several threads run one model at once.
 _SUMMARIES_OF_THIS_PASS: ContextVar[dict[str, Tensor] | None] = ContextVar("summaries", default=None)

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import open_clip
 import pytest
@@ -179,3 +183,8 @@ def test_a_model_runs_on_smaller_pictures_and_sees_much_the_same(model):
     similarities = embedded(small)[f"{model}~168"] @ embedded(usual)[model].T
     assert small.side == 168
     assert (similarities.argmax(axis=1) // 2).tolist() == [0, 0, 1, 1]
+
+
+def test_a_model_loads_where_the_hub_is_given_years_to_answer():
+    script = "from aicl.encoders.backbone import Backbone; Backbone('timm:resnet18.a1_in1k')"
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"HF_HUB_ETAG_TIMEOUT": "1500000000"}, check=True)
