@@ -1,8 +1,8 @@
 """One pretrained vision model, from open_clip or timm, behind one interface."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -16,6 +16,7 @@ from PIL import Image
 from timm.data.config import resolve_model_data_config
 from timm.models import Eva, VisionTransformer
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from aicl.encoders.presets import with_side
 from aicl.errors import AiclError
@@ -102,12 +103,22 @@ def explained_loading(name: str) -> Iterator[None]:
 
 
 def open_clip_model(model: str, pretrained: bool = True, side: int | None = None) -> Any:
-    if model.startswith(("hf-hub:", "local-dir:")):
-        return open_clip.create_model(model, require_pretrained=True, force_image_size=side)
-    architecture, _, weights = model.partition("/")
-    return open_clip.create_model(
-        architecture, weights if pretrained else None, require_pretrained=pretrained, force_image_size=side
-    )
+    with _WithoutRandomWeights() if pretrained else nullcontext():
+        if model.startswith(("hf-hub:", "local-dir:")):
+            return open_clip.create_model(model, require_pretrained=True, force_image_size=side)
+        architecture, _, weights = model.partition("/")
+        return open_clip.create_model(
+            architecture, weights if pretrained else None, require_pretrained=pretrained, force_image_size=side
+        )
+
+
+class _WithoutRandomWeights(TorchFunctionMode):
+    """Drawing the weights that a checkpoint then replaces would take most of the time of loading it."""
+
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (nn.init.normal_, nn.init.kaiming_uniform_, Tensor.uniform_):
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **(kwargs or {}))
 
 
 def _open_clip_tower(model: str, pretrained: bool, side: int | None) -> tuple[nn.Module, dict[str, Any]]:

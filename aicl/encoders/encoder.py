@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import open_clip
@@ -16,6 +16,8 @@ from torch.nn.functional import normalize
 from aicl.encoders.backbone import Backbone, explained_loading, open_clip_model, square_pixels
 from aicl.encoders.cpu_kernels import CpuKernels
 from aicl.encoders.devices import choose_device, fast_dtype, is_out_of_memory, mixed_precision, one_at_a_time
+from aicl.encoders.int8_kernels import Int8Kernels
+from aicl.encoders.presets import INT8
 from aicl.questions import Floats
 
 # Images that go through a model together on a CPU.
@@ -45,7 +47,7 @@ class Encoder:
         with one_at_a_time(self.device):
             for backbone in backbones:
                 backbone.to(self.device).keep_patches_exact(self.device)
-        self._kernels = CpuKernels(self.dtype) if CpuKernels.suit(self.device, self.dtype) else nullcontext()
+        self._kernels = {backbone: self._kernels_for(backbone) for backbone in backbones}
 
     def __str__(self) -> str:
         return f"{self.device.type}, {str(self.dtype).removeprefix('torch.')}"
@@ -68,6 +70,11 @@ class Encoder:
                 self.batch_size = len(batch) // 2
         return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
+    def _kernels_for(self, backbone: Backbone) -> AbstractContextManager[object]:
+        if backbone.name.endswith(INT8) and Int8Kernels.suit(self.device, self.dtype):
+            return Int8Kernels()
+        return CpuKernels(self.dtype) if CpuKernels.suit(self.device, self.dtype) else nullcontext()
+
     def _embed_batch(self, images: Sequence[Prepared]) -> dict[str, Floats]:
         size = math.ceil(len(images) / self._stream_count)
         parts = [images[start : start + size] for start in range(0, len(images), size)]
@@ -82,7 +89,7 @@ class Encoder:
     def _pass(self, backbone: Backbone, images: Sequence[Prepared]) -> dict[str, Floats]:
         pixels = torch.stack([image[backbone.side] for image in images])
         with one_at_a_time(self.device):
-            with mixed_precision(self.device, self.dtype), self._kernels:
+            with mixed_precision(self.device, self.dtype), self._kernels[backbone]:
                 views = backbone.views(pixels.to(self.device))
             return {name: normalize(vectors).cpu().numpy() for name, vectors in views.items()}
 

@@ -8,10 +8,12 @@ from aicl import plugins
 from aicl.errors import AiclError
 
 CLIP = "open_clip:ViT-B-32-quickgelu/openai"
+# At the end of a model's name, it allows 8-bit arithmetic.
+INT8 = "~int8"
 PRESETS = {
     "clip-dino": f"{CLIP}+timm:vit_small_patch14_dinov2.lvd142m",
     "clip": CLIP,
-    "fast": f"{CLIP}~160",
+    "fast": f"{CLIP}~160{INT8}",
     "siglip2": "open_clip:ViT-B-16-SigLIP2/webli",
     "clip-l14": "open_clip:ViT-L-14/laion2b_s32b_b82k",
     "vit-l16": "timm:vit_large_patch16_224.augreg_in21k",
@@ -24,8 +26,8 @@ REVISION = 2
 @dataclass(frozen=True)
 class EncoderSpec:
     """One or more models, each `open_clip:ARCHITECTURE/WEIGHTS`, `timm:NAME`, or either library's name followed by
-    `hf-hub:REPOSITORY` or `local-dir:FOLDER`. `~160` after one runs it on pictures of that side. A plug-in's
-    models have its own prefix.
+    `hf-hub:REPOSITORY` or `local-dir:FOLDER`. `~160` after one runs it on pictures of that side, and `~int8` after
+    that in 8-bit integers where those are faster. A plug-in's models have its own prefix.
     """
 
     models: tuple[str, ...]
@@ -68,7 +70,7 @@ class EncoderSpec:
 
 def with_side(model: str) -> tuple[str, int | None]:
     """The model's name, and the side in pixels that it is to be run at, if that is given."""
-    name, _, side = model.rpartition("~")
+    name, _, side = (model := model.removesuffix(INT8)).rpartition("~")
     return (name, int(side)) if name and side.isdecimal() else (model, None)
 
 

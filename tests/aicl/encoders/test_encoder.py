@@ -14,8 +14,9 @@ from aicl.encoders import devices
 from aicl.encoders.backbone import Backbone
 from aicl.encoders.cpu_kernels import CpuKernels
 from aicl.encoders.encoder import Encoder
+from aicl.encoders.int8_kernels import Int8Kernels
 from aicl.encoders.loading import load_encoder
-from aicl.encoders.presets import CLIP, PRESETS, EncoderSpec, offered, with_side
+from aicl.encoders.presets import CLIP, INT8, PRESETS, EncoderSpec, offered, with_side
 from aicl.errors import AiclError
 
 DEFAULT = EncoderSpec.parse("clip-dino")
@@ -188,3 +189,13 @@ def test_a_model_runs_on_smaller_pictures_and_sees_much_the_same(model):
 def test_a_model_loads_where_the_hub_is_given_years_to_answer():
     script = "from aicl.encoders.backbone import Backbone; Backbone('timm:resnet18.a1_in1k')"
     subprocess.run([sys.executable, "-c", script], env=os.environ | {"HF_HUB_ETAG_TIMEOUT": "1500000000"}, check=True)
+
+
+def test_fast_stays_close_to_full_precision_whatever_else_is_in_the_batch():
+    [model] = EncoderSpec.parse("fast").models
+    encoder, exact = (Encoder([Backbone(name)], "cpu", torch.float32) for name in (model, model.removesuffix(INT8)))
+    rounded, alone = embedded(encoder), encoder.embed([encoder.prepare(PHOTOS[0])])
+    cosine = lowest_cosine(dict(enumerate(rounded.values())), dict(enumerate(embedded(exact).values())))
+    assert cosine > 0.96
+    assert (cosine < 0.9999) == Int8Kernels.suit(encoder.device, encoder.dtype)
+    assert lowest_cosine(alone, {name: view[:1] for name, view in rounded.items()}) > 0.99
