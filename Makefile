@@ -12,7 +12,7 @@ install: .venv/installed
 
 .venv/installed: setup.cfg
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[bench,dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[bench,dev]'
 	touch $@
 
 demo: install

@@ -18,11 +18,12 @@ from aicl.lmm.fusion import Fusion
 from aicl.lmm.prompts import Brief, Case
 from aicl.lmm.replies import Answer
 from aicl.lmm.retrieval import Retriever
-from aicl.pool import TEXT_VIEW, Pool
+from aicl.pool import Pool
 from aicl.questions import Label, Labels
 from aicl.selection import Picker
 from aicl.selectors.papers import srs_paper
 from aicl.strategies import DEFAULT_NEIGHBOURS, Depth, Prompting
+from aicl.views import TEXT_VIEW
 from aicl.vote import Vote
 from aicl.voting.predictions import Predictions
 lazy from aicl.bench.peers import STRATEGIES, run_peer

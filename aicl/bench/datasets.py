@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from aicl.errors import AiclError
-from aicl.io.images import image_files
+from aicl.io.files import has_image_suffix, visible_files
 from aicl.io.tables import DOMAIN_FIELDS, IMAGE_COLUMN, LABEL_COLUMN, class_names, read_table
 from aicl.questions import Label, Question
 
@@ -59,7 +59,7 @@ class Dataset:
 
 def _folder_rows(folder: Path) -> list[Row]:
     """In an order that has nothing to do with the classes, so that the first rows are a fair sample."""
-    files = (file for file in image_files(folder) if file.parent != folder)
+    files = (file for file in visible_files(folder) if has_image_suffix(file.name) and file.parent != folder)
     ordered = sorted(files, key=lambda file: sha256(file.relative_to(folder).as_posix().encode()).digest())
     return [Row(file, (file.relative_to(folder).parts[0],)) for file in ordered]
 

@@ -14,8 +14,8 @@ from aicl.bench.accuracy import OURS, Trial
 from aicl.bench.metrics import reliability
 from aicl.bench.summary import Summary
 from aicl.cci.training import RECIPES
-from aicl.pool import RETRAINED_VIEW
 from aicl.strategies import Depth
+from aicl.views import RETRAINED_VIEW
 
 # Methods in one chart.
 MOST_LINES = 10

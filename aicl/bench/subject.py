@@ -13,8 +13,8 @@ from aicl.cci.retrain import Material, retrain
 from aicl.cci.training import Recipe
 from aicl.encoders.backbone import square_pixels
 from aicl.folder import FileEmbedder, read_picture
-from aicl.pool import TEXT_VIEW
 from aicl.questions import Floats, Labels, Question
+from aicl.views import TEXT_VIEW
 
 
 @dataclass(frozen=True)

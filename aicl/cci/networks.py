@@ -12,8 +12,8 @@ from torch.nn.functional import normalize
 
 from aicl.encoders.backbone import Backbone
 from aicl.errors import AiclError
-from aicl.pool import RETRAINED_VIEW
 from aicl.questions import Floats
+from aicl.views import RETRAINED_VIEW
 
 # The width of a head's output.
 HEAD_WIDTH = 64

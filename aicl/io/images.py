@@ -1,17 +1,15 @@
 """Image files to the picture that an expert sees."""
 
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from io import BytesIO
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageChops, ImageCms, ImageOps, UnidentifiedImageError
 
 from aicl.errors import ImageUnavailable, UnreadableImage
 from aicl.io.dicom import is_dicom, read_dicom
-from aicl.io.files import SUFFIXES, visible_files
 from aicl.io.levels import stretched
 from aicl.io.tiff import is_tiff, read_scientific_tiff
 
@@ -29,11 +27,6 @@ HEADROOM = 2
 Image.core.set_block_size(64 * 2**20)  # type: ignore[attr-defined]
 _LARGE_TURN = threading.Lock()
 _SMALL_TURNS = threading.Semaphore(SMALL_AT_ONCE)
-
-
-def image_files(folder: Path, suffixes: Collection[str] = SUFFIXES) -> list[Path]:
-    """In the folder and below it, sorted, and without hidden files and folders. None if there is no such folder."""
-    return [file for file in visible_files(folder) if file.suffix.lower() in suffixes] if folder.is_dir() else []
 
 
 def decode(content: bytes, needed_side: int) -> Image.Image:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from aicl.errors import AiclError
+from aicl.io.files import has_image_suffix
 
 IMAGE_COLUMN = ("image", "file", "filename", "file name", "path")
 LABEL_COLUMN = ("label", "labels", "class")
@@ -21,7 +22,6 @@ MOST_TITLE_LINES = 20
 MAX_CELL_LENGTH = 50 * 2**20
 # A lone sign and a plain number are safe, and are common names for classes.
 FORMULA = re.compile(r"(?![+-][\d.]*\Z)\s*[=+\-@]|[\t\r]")
-IMAGE_FILE = re.compile(r"\.(jpe?g|png|webp|gif|bmp|tiff?|dcm)\s*\Z", re.IGNORECASE)
 
 
 def read_table(name: str, content: bytes, wanted: Mapping[str, Sequence[str]]) -> Iterator[tuple[int, dict[str, str]]]:
@@ -106,9 +106,9 @@ def _swallows_rows(lines: list[str], separator: str) -> bool:
     except csv.Error:
         return any(line.strip() for line in lines[1:])
     # A later stray mark may have closed it. Then a later line names an image in the same column as the first.
-    first, *later = (line.split(separator) for line in lines)
-    columns = [column for column, cell in enumerate(first) if IMAGE_FILE.search(cell)]
-    return any(len(row) > max(column, 1) and IMAGE_FILE.search(row[column]) for row in later for column in columns)
+    first, *later = ([cell.strip() for cell in line.split(separator)] for line in lines)
+    columns = [column for column, cell in enumerate(first) if has_image_suffix(cell)]
+    return any(len(row) > max(column, 1) and has_image_suffix(row[column]) for row in later for column in columns)
 
 
 def _header(text: CsvText, wanted: Mapping[str, Sequence[str]]) -> tuple[int, str, dict[str, int]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import batched, chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -62,7 +62,7 @@ class Embedding:
             encoder = CombinedEncoder([encoder, load_tower(self.encoder, self.retraining.weights.tobytes(), device)])
         images = chain.from_iterable(embedded_batches(encoder, [file for task in tasks for file in task.files]))
         readable = _readable(tasks, images, on_skip)
-        while batch := list(islice(readable, TASKS_PER_BATCH)):
+        for batch in batched(readable, TASKS_PER_BATCH, strict=False):
             questions = [" ".join(task.question.split()) if self.question_field else "" for task, _ in batch]
             views = stacked([image for _, own in batch for image in own])
             if head:

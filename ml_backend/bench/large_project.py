@@ -21,8 +21,8 @@ from aicl.bench.datasets import Dataset
 from aicl.encoders.presets import EncoderSpec
 from aicl.questions import Floats
 from ml_backend.bench import Figures
+from ml_backend.bench.features import time_features
 from ml_backend.bench.rig import POLL_SECONDS, Rig, Wait
-from ml_backend.config.lanes import Lane
 from ml_backend.label_studio.replies import Json
 from ml_backend.store.counters import Total
 from ml_backend.store.table import chunks
@@ -90,11 +90,7 @@ class LargeProject:
         backend.catch_up(project)
         figures["idle_look_label_studio_cpu_seconds"] = self._server_seconds(lambda: backend.catch_up(project))
 
-        with rig.stage("export", figures), backend.stream("GET", f"/{project}/export/csv") as reply:
-            figures["export_rows"] = sum(1 for _ in reply.iter_lines()) - 1
-        with rig.stage("console", figures):
-            *_, _ready = backend.follow(project, Lane.INSIGHTS, backend.call("POST", f"/{project}/insights"))
-            backend.call("GET", f"/{project}/map")
+        time_features(rig, project, self._first_class, figures)
         return figures
 
     def _seconds_for_one_write(self, connection: str) -> float:

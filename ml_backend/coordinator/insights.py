@@ -91,7 +91,7 @@ def _quality(state: State) -> dict[str, object]:
     if len(scores) < len(state.open_tasks) / 2 and vote.predictions:
         scores = [vote.predictions.scores[row] for row in state.open_tasks if row not in vote.examples]
     judged = min((len(ballot.held_out_rows) for ballot in vote.ballots), default=0)
-    status = Status.model_validate(state.setup.project.report.status or {"project": state.setup.project.id})
+    status = state.setup.last_status
     return {
         "accuracy": _estimate(fmean(scores), judged) if scores and judged else None,
         "curve": status.outlook.curve if status.outlook else [],

@@ -13,7 +13,7 @@ from ml_backend.label_studio.annotations import (
     statement_of,
 )
 from ml_backend.label_studio.client import LabelStudioError, LabelStudioUnreachable, NotFound
-from ml_backend.label_studio.config_history import ConfigHistory, was_edited
+from ml_backend.label_studio.config_history import was_edited
 from ml_backend.label_studio.replies import Annotation, RemoteTask
 from ml_backend.planning.setup import Setup
 from ml_backend.project.services import Services
@@ -29,9 +29,7 @@ class PageSaver:
     def __init__(self, services: Services, setup: Setup) -> None:
         self._label_studio, self._store, self._setup = services.label_studio, services.store, setup
         self._redact = services.environment.redact
-        self._reader = AnnotationReader(
-            setup.config, ConfigHistory.model_validate(setup.project.mirror.config_history or {})
-        )
+        self._reader = AnnotationReader(setup.config, setup.config_history)
 
     def save_all(self) -> bool:
         """Returns whether none is left. A page that fails holds up only those with one of its tasks."""

@@ -4,7 +4,9 @@ from functools import cached_property
 from aicl.encoders.presets import EncoderSpec
 from ml_backend.config.project_settings import ProjectSettings
 from ml_backend.label_studio.config import LabellingConfig, TaskChoices
+from ml_backend.label_studio.config_history import ConfigHistory
 from ml_backend.label_studio.names import MODEL_VERSION
+from ml_backend.reports.status import Status
 from ml_backend.store.rows import Scope
 from ml_backend.store.schema import EncoderVersion, Project
 
@@ -27,9 +29,20 @@ class Setup:
     def config(self) -> LabellingConfig:
         if not self.written_config.choice_fields:
             return self.written_config
-        mirror = self.project.mirror
-        choices = {name: TaskChoices(**found) for name, found in (mirror.task_choices or {}).items()}
-        return LabellingConfig.parse(mirror.config, self.settings, choices)
+        return LabellingConfig.parse(self.project.mirror.config, self.settings, self.task_choices)
+
+    @property
+    def task_choices(self) -> dict[str, TaskChoices]:
+        return {name: TaskChoices(**found) for name, found in (self.project.mirror.task_choices or {}).items()}
+
+    @property
+    def config_history(self) -> ConfigHistory:
+        return ConfigHistory.model_validate(self.project.mirror.config_history or {})
+
+    @property
+    def last_status(self) -> Status:
+        """As the last sync pass reported it."""
+        return Status.model_validate(self.project.report.status or {"project": self.project.id})
 
     @property
     def scope(self) -> Scope:

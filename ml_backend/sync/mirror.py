@@ -10,7 +10,7 @@ from ml_backend.fingerprint import fingerprint
 from ml_backend.label_studio.addresses import address_key
 from ml_backend.label_studio.annotations import AnnotationReader, Source, is_correction
 from ml_backend.label_studio.config import EVIDENCE_FIELD, LabellingConfig, TaskChoices
-from ml_backend.label_studio.config_history import EDIT_SECONDS, ConfigHistory, last_shown_at
+from ml_backend.label_studio.config_history import EDIT_SECONDS, last_shown_at
 from ml_backend.label_studio.control_tags import options_key
 from ml_backend.label_studio.names import MODEL_VERSION, OUR_VERSIONS
 from ml_backend.label_studio.panel_tag import is_quotable
@@ -41,10 +41,7 @@ class Mirror:
         self._project, self._config = setup.project, setup.config
         self._domain_fields = [setup.settings.domain_field] if setup.settings.domain_field else DOMAIN_FIELDS
         self._settings = setup.settings
-        self._choices = {
-            name: TaskChoices(**found) for name, found in (self._project.mirror.task_choices or {}).items()
-        }
-        self._history = ConfigHistory.model_validate(setup.project.mirror.config_history or {})
+        self._choices, self._history = setup.task_choices, setup.config_history
         self._reader = AnnotationReader(self._config, self._history)
 
     def refresh(self, remote: RemoteProject) -> None:

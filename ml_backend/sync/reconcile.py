@@ -74,7 +74,7 @@ class Reconciliation:
         ):
             status.ordering_problem = f"{cause} {offer_ranked_tab(services, project)}"
         self._add_outlook(status, tasks, picks, lmm, finishing)
-        add_time_left(status, project.report.status, store.clock())
+        add_time_left(status, state.setup.last_status.paces, store.clock())
         with store.reports.edit(project.id) as report:
             report.status = status.model_dump(mode="json")
         if unfinished := bool(outdated or old_panels or finishing.freeze):
@@ -120,7 +120,7 @@ class Reconciliation:
     def _add_outlook(
         self, status: Status, tasks: list[TaskRow], picks: PickDecision, lmm: LmmDecision, finishing: FinishDecision
     ) -> None:
-        state, earlier = self._state, Status.model_validate(self._project.report.status or {"project": 0}).outlook
+        state, earlier = self._state, self._state.setup.last_status.outlook
         status.done = not state.embedding and state.target.is_done(tasks)
         status.target = target = target_status(state, finishing, len(picks.tasks), status.done)
         guarantee = (

@@ -6,7 +6,7 @@ from statistics import fmean
 from aicl.missing_classes import skipped_alike
 from ml_backend.label_studio.addresses import without_credentials
 from ml_backend.label_studio.annotations import Source
-from ml_backend.label_studio.replies import Json, RemoteProject
+from ml_backend.label_studio.replies import RemoteProject
 from ml_backend.planning.state import State
 from ml_backend.project.services import Services
 from ml_backend.reports.status import (
@@ -71,11 +71,10 @@ def describe(services: Services, state: State, remote: RemoteProject, tasks: lis
     )
 
 
-def add_time_left(status: Status, previous: Json | None, now: float) -> None:
+def add_time_left(status: Status, earlier: dict[str, Pace], now: float) -> None:
     """Extrapolate each stage from when it last had nothing to do, or was given more."""
     # People start when they please.
     unbegun = {"labelling": not status.labelling.labelled, "audit": status.audits and not status.audits[-1].labelled}
-    earlier = Status.model_validate(previous).paces if previous else {}
     for stage, left in status.work_left().items():
         if left > 0 and not unbegun.get(stage):
             pace = earlier[stage] if stage in earlier and left <= earlier[stage].left else Pace(since=now, left=left)

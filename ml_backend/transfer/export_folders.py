@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from itertools import count, islice
+from itertools import batched, count
 from typing import IO, NamedTuple
 from zipfile import ZipFile
 
@@ -55,7 +55,7 @@ def write_class_folders(
     labelled, folder_of = (row for row in rows if row.labels), cache(_folder)
     taken: set[str] = set()
     with ZipFile(file, "w") as archive, ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as downloads:
-        while batch := list(islice(labelled, 4 * DOWNLOADS_AT_ONCE)):
+        for batch in batched(labelled, 4 * DOWNLOADS_AT_ONCE, strict=False):
             for row, images in zip(batch, downloads.map(fetch, batch), strict=True):
                 for question in (question for question in config.questions if question.name in row.labels):
                     above = f"{_folder(question.name, ())}/" if len(config.questions) > 1 else ""

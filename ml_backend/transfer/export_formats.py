@@ -6,7 +6,7 @@ import json
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import batched
 from typing import IO, Any
 
 lazy import pyarrow as pa
@@ -54,7 +54,7 @@ def write_parquet(rows: Iterable[ExportRow], config: LabellingConfig, file: IO[b
         types = {name: plain.get(frozenset(found - {type(None)})) for name, found in kinds.items()}
         schema = pa.schema([(name, kind or pa.string()) for name, kind in types.items()])
         with ParquetWriter(file, schema) as writer:
-            while batch := list(islice(records, ROWS_PER_BATCH)):
+            for batch in batched(records, ROWS_PER_BATCH, strict=False):
                 columns = {
                     name: [r.get(name) if kind else _text(r.get(name)) for r in batch] for name, kind in types.items()
                 }

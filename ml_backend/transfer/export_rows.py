@@ -11,7 +11,6 @@ from aicl.questions import Label
 from ml_backend.config.project_settings import share_or_percentage
 from ml_backend.label_studio.annotations import AnnotationReader, Source, stated_result
 from ml_backend.label_studio.config import EVIDENCE_FIELD
-from ml_backend.label_studio.config_history import ConfigHistory
 from ml_backend.label_studio.replies import Json, RemoteTask
 from ml_backend.planning.setup import Setup
 from ml_backend.project.audits import load_audits, load_target
@@ -71,9 +70,7 @@ class Export:
         self.done = self.target.is_done(self.tasks.values())
         self._probabilities = probabilities
         self._place_of = {task: place for place, task in enumerate(probabilities.tasks if probabilities else ())}
-        self._reader = AnnotationReader(
-            setup.config, ConfigHistory.model_validate(setup.project.mirror.config_history or {})
-        )
+        self._reader = AnnotationReader(setup.config, setup.config_history)
         self._written = 0
         self._unlabelled: Counter[str] = Counter()
 

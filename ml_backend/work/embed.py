@@ -10,7 +10,7 @@ from aicl.encoders.interface import ImageEncoder
 from aicl.errors import AiclError, ImageUnavailable, UnreadableImage
 from aicl.io.images import browsers_show, decode
 from aicl.io.thumbnails import thumbnail
-from aicl.pool import TEXT_VIEW
+from aicl.views import TEXT_VIEW
 from ml_backend.config.lanes import Lane
 from ml_backend.fingerprint import fingerprint
 from ml_backend.label_studio.addresses import server_of

@@ -18,10 +18,11 @@ from aicl.encoders.backbone import square_pixels
 from aicl.errors import AiclError, UnreadableImage
 from aicl.io.images import decode
 from aicl.kinship import with_their_groups
-from aicl.pool import RETRAINED_VIEW, TEXT_VIEW, Pool
+from aicl.pool import Pool
 from aicl.questions import Floats
 from aicl.slots import TaskImages
 from aicl.strategies import Depth
+from aicl.views import RETRAINED_VIEW, TEXT_VIEW
 from ml_backend.config.lanes import Lane
 from ml_backend.fingerprint import fingerprint
 from ml_backend.label_studio.downloads import DOWNLOADS_AT_ONCE

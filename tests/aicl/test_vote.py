@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from aicl.pool import RETRAINED_VIEW, Pool
+from aicl.pool import Pool
 from aicl.questions import Question
+from aicl.views import RETRAINED_VIEW
 from aicl.vote import Vote
 from aicl.voting import regression
 from aicl.voting.calibration import Calibration

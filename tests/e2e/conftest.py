@@ -5,7 +5,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from ml_backend.demo.local_label_studio import USER
 from tests.support.fake_lmm import FakeLmm
-from tests.support.users import Aicl, User
+from tests.support.users import SMALL_CLIP, Aicl, User
 
 # On a busy machine, a process that loads a model can take a minute to start.
 expect.set_options(timeout=120_000)
@@ -18,8 +18,8 @@ def manager(label_studio):
 
 @pytest.fixture(scope="session")
 def aicl(manager, tmp_path_factory):
-    """A backend on default settings. The key is there to show that a key alone is not consent."""
-    with Aicl(tmp_path_factory.mktemp("aicl"), manager, GEMINI_API_KEY="unused").serving() as backend:
+    """The key is there to show that a key alone is not consent."""
+    with Aicl(tmp_path_factory.mktemp("aicl"), manager, **SMALL_CLIP, GEMINI_API_KEY="unused").serving() as backend:
         yield backend
 
 
@@ -31,9 +31,9 @@ def gemini():
 
 @pytest.fixture(scope="module")
 def aicl_with_gemini(gemini, manager, tmp_path_factory):
-    """With CLIP alone, whose vote leaves the LMM more to improve on. It ends with each file, to free its 2 GB."""
+    """It ends with each file, to free its 2 GB."""
     lmm = {"AICL_LMM": "gemini", "AICL_LMM_URL": gemini.url, "GEMINI_API_KEY": "test-key"}
-    with Aicl(tmp_path_factory.mktemp("aicl"), manager, AICL_ENCODERS="clip", **lmm).serving() as backend:
+    with Aicl(tmp_path_factory.mktemp("aicl"), manager, **SMALL_CLIP, **lmm).serving() as backend:
         yield backend
 
 

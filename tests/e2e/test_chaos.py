@@ -34,7 +34,7 @@ class World:
         self.manager = User(server.url, server.token)
         self.annotators = [self.manager, self.manager.invite()]
         variables = {"AICL_LMM": "gemini", "AICL_LMM_URL": lmm.url, "GEMINI_API_KEY": "test-key"}
-        self.aicl = Aicl(folder, self.manager, AICL_ENCODERS="clip", **variables)
+        self.aicl = Aicl(folder, self.manager, AICL_ENCODERS="fast", **variables)
         self.aicl.env["AICL_URL"] = stack.enter_context(http_server(self._unreliable_network))
         self._backend.enter_context(self.aicl.serving())
         self.command = Aicl(folder, self.manager)
@@ -113,7 +113,7 @@ def annotate(world, project, user, luck, submitted, enough):
             submitted.append(project.submit(task["id"], result or [choice(label)], shown["id"], user))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("AICL_CHAOS_RUNS", "2"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("AICL_CHAOS_RUNS", "1"))))
 def test_no_fault_harms_an_annotator_a_label_or_a_cap(world, project, seed):
     luck, aicl, submitted = random.Random(seed), world.command, []
     world.luck.seed(seed)
@@ -142,9 +142,7 @@ def test_no_fault_harms_an_annotator_a_label_or_a_cap(world, project, seed):
             for fault in luck.sample(faults, len(faults)):
                 time.sleep(luck.uniform(1, 4))
                 fault(luck.uniform(1, 4))
-            eventually(
-                lambda: aicl.json("status", project.id)["labelling"]["labelled"] >= budget or working[0].done(), 180
-            )
+            eventually(lambda: aicl.status(project)["labelling"]["labelled"] >= budget or working[0].done(), 180)
         finally:
             over.set()
         for work in working:

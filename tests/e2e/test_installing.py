@@ -102,5 +102,5 @@ def test_behind_the_label_studio_ml_package(aicl, manager, tmp_path):
         manager("POST", f"/api/dm/actions?id=retrieve_tasks_predictions&project={project.id}", everything)
         assert len(manager("GET", f"/api/predictions?project={project.id}")) == 16
         manager("POST", f"/api/ml/{backend['id']}/train")
-        eventually(lambda: "train" in aicl.json("status", project.id)["jobs"])
+        eventually(lambda: "train" in aicl.status(project)["jobs"])
         aicl("disconnect", project.id)

@@ -71,7 +71,7 @@ def test_only_a_real_deletion_removes_what_is_stored_and_a_backup_restores_it(ma
         whole = count_rows(aicl)
         assert inline in (tmp_path / "backup.sqlite3").read_bytes()
     with http_server(as_another_server) as url, Aicl(aicl.home, User(url, manager.token)).serving() as mistaken:
-        eventually(lambda: not mistaken.json("status", project.id)["connected"])
+        eventually(lambda: not mistaken.status(project)["connected"])
     assert count_rows(aicl) == whole
 
     restored = Aicl(tmp_path / "restored", manager, **SMALL_ENCODER)

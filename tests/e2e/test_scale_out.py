@@ -109,7 +109,7 @@ def labels_of_one_worker(deployment, digits):
     eventually(lambda: "No worker takes gpu work" in aicl("status", scene.project.id))
     with deployment.worker("gpu", "gpu-worker", "--only", "gpu"):
         eventually(lambda: "No worker takes lmm work" in aicl("status", scene.project.id))
-        eventually(lambda: aicl.json("status", scene.project.id)["embedding"]["done"] == TASKS)
+        eventually(lambda: aicl.status(scene.project)["embedding"]["done"] == TASKS)
         assert (scene.fetched, scene.asked) == (Counter(range(TASKS)), {})
     with deployment.worker("lmm", "worker", "--only", "lmm"):
         return scene.labels()

@@ -8,8 +8,15 @@ import pytest
 from tests.support.users import ONE_CORE, SMALL_ENCODER, Aicl, Project, chosen, eventually
 
 
+@pytest.fixture
+def aicl_by_default(manager, tmp_path):
+    with Aicl(tmp_path / "aicl", manager).serving() as backend:
+        yield backend
+
+
 @pytest.mark.reported("label-studio#5063", "label-studio#5654")
-def test_from_connecting_to_export(aicl, project, digits, tmp_path):
+def test_from_connecting_to_export(aicl_by_default, project, digits, tmp_path):
+    aicl = aicl_by_default
     aicl("connect", project.id, "--budget", 30)
     project.upload(digits[:200])
     status = aicl.json("wait", project.id)
@@ -79,9 +86,7 @@ def test_deleted_predictions_come_back_and_a_removed_backend_stops(aicl, manager
     test_request = manager("POST", f"/api/ml/{backend['id']}/predict/test?random=true")
     assert test_request["status"] == 200
     manager("DELETE", f"/api/ml/{backend['id']}")
-    eventually(
-        lambda: manager("PATCH", f"/api/projects/{project.id}", {}) and not aicl.json("status", project.id)["connected"]
-    )
+    eventually(lambda: manager("PATCH", f"/api/projects/{project.id}", {}) and not aicl.status(project)["connected"])
     assert "no longer connected" in aicl.fails("wait", project.id)
 
 
@@ -92,7 +97,7 @@ def test_a_killed_backend_carries_on_with_a_personal_access_token(manager, digit
     with aicl.serving():
         aicl("connect", project.id, "--budget", 6)
         project.upload(digits)
-        eventually(lambda: aicl.json("status", project.id)["embedding"]["done"])
+        eventually(lambda: aicl.status(project)["embedding"]["done"])
         aicl.process.kill()
     with aicl.serving():
         assert aicl.wait(project)["embedding"]["done"] == 300

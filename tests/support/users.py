@@ -14,6 +14,7 @@ from pathlib import Path
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
+from aicl.encoders.presets import CLIP
 from aicl.errors import AiclError
 from aicl.selection import LEAST_LEAD
 from label_config import template
@@ -28,6 +29,8 @@ DIGIT_CONFIG = (
     + "".join(f'<Choice value="{digit}"/>' for digit in range(10))
     + "</Choices></View>"
 )
+# For a fifth of the default's work, it too has every view and reads class names.
+SMALL_CLIP = {"AICL_ENCODERS": f"small-clip={CLIP}~160"}
 SMALL_ENCODER = {"AICL_ENCODERS": "small=timm:resnet18.a1_in1k"}
 # On one core and one machine, a project has two batches of 16 under way.
 ONE_CORE, IMAGES_IN_HAND = {"OMP_NUM_THREADS": "1", "AICL_DEVICE": "cpu"}, 32
@@ -257,14 +260,19 @@ class Aicl:
 
     def wait(self, project):
         """As `aicl wait --json`, without the half second that a new process takes."""
-        variables = {
-            name: value for name, value in self.env.items() if name in ("AICL_HOME", "AICL_URL", "AICL_SECRET")
-        }
         try:
-            *_, status = Backend(Environment(**variables)).settle(project.id)
+            *_, status = self._client().settle(project.id)
         except AiclError as error:
             raise AssertionError(f"{error}\n{self.log[-3000:]}") from None
         return status.model_dump(mode="json")
+
+    def status(self, project):
+        """As `aicl status --json`, for asking often."""
+        return self._client().call("GET", f"/{project.id}")
+
+    def _client(self):
+        ours = ("AICL_HOME", "AICL_URL", "AICL_SECRET")
+        return Backend(Environment(**{name: value for name, value in self.env.items() if name in ours}))
 
     def exported(self, project):
         return {int(row["task_id"]): row for row in csv.DictReader(io.StringIO(self("export", project.id)))}

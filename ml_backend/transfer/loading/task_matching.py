@@ -8,7 +8,6 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from aicl.io.files import has_image_suffix, suffix
-from aicl.io.tables import IMAGE_FILE
 from ml_backend.label_studio.addresses import (
     address_key,
     as_uploaded,
@@ -198,7 +197,7 @@ def could_be_one_image(one: str, other: str) -> bool:
 def _path(address: str) -> Path:
     """An address such as `view?id=7` names its image by the query."""
     path, query = file_path(address), address.partition("?")[2]
-    if path and query and not IMAGE_FILE.search(path[-1]) and not query.startswith(("d=", "filepath=", "fileuri=")):
+    if path and query and not has_image_suffix(path[-1]) and not query.startswith(("d=", "filepath=", "fileuri=")):
         path[-1] += f"?{query}"
     return _normal([*filter(None, [bucket_or_host(address)]), *path])
 

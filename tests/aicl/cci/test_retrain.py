@@ -14,8 +14,9 @@ from aicl.encoders.encoder import Encoder
 from aicl.encoders.presets import CLIP, EncoderSpec
 from aicl.errors import AiclError
 from aicl.io.images import decode
-from aicl.pool import RETRAINED_VIEW, Pool
+from aicl.pool import Pool
 from aicl.strategies import Depth
+from aicl.views import RETRAINED_VIEW
 from aicl.vote import Vote
 from tests.support.drawings import drawing
 from tests.support.synthetic import blobs, examples_for, question_for, share_right

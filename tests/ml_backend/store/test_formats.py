@@ -10,7 +10,7 @@ from sqlalchemy import MetaData, inspect
 from typer.testing import CliRunner
 
 from aicl.errors import AiclError
-from aicl.pool import RETRAINED_VIEW
+from aicl.views import RETRAINED_VIEW
 from ml_backend.cli.main import app
 from ml_backend.config.environment import Environment
 from ml_backend.planning.lmm_planner import LmmPlanner
