@@ -1,3 +1,5 @@
+"""Doing the next piece of work while the last is still in use."""
+
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,3 +14,12 @@ def two_at_a_time[Batch, Result](work: Callable[[Batch], Result], batches: Itera
             if len(running) == 2:
                 yield running.popleft().result()
         yield from (run.result() for run in running)
+
+
+def one_ahead[Item](items: Iterator[Item]) -> Iterator[Item]:
+    """The same items, none of which may be None. Each is fetched while the caller works on the one before."""
+    with ThreadPoolExecutor(1, "ahead") as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item

@@ -1,17 +1,18 @@
 """What an export says of each task, in any format."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, Field
 
+from aicl.overlap import one_ahead
 from aicl.questions import Label
 from ml_backend.config.project_settings import share_or_percentage
 from ml_backend.label_studio.annotations import AnnotationReader, Source, stated_result
 from ml_backend.label_studio.config import EVIDENCE_FIELD
-from ml_backend.label_studio.replies import Json, RemoteTask
+from ml_backend.label_studio.replies import Json, RemoteTask, TaskData
 from ml_backend.planning.setup import Setup
 from ml_backend.project.audits import load_audits, load_target
 from ml_backend.project.pool_questions import ClassProbabilities
@@ -76,7 +77,9 @@ class Export:
 
     def rows(self, with_annotations: bool) -> Iterator[ExportRow]:
         label_studio, project_id = self._services.label_studio, self._setup.project.id
-        for page in label_studio.tasks(project_id) if with_annotations else label_studio.task_data(project_id):
+        read: Callable[[int], Iterator[Sequence[TaskData]]]
+        read = label_studio.tasks if with_annotations else label_studio.task_data
+        for page in one_ahead(read(project_id)):
             for remote in page:
                 task = self.tasks.get(remote.id) or TaskRow(remote.id, project_id)
                 data = {name: value for name, value in remote.data.items() if name != EVIDENCE_FIELD}
