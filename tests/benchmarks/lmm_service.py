@@ -55,6 +55,7 @@ class Trial:
         self.lmm.seen.clear()
         self.lmm.respond = respond
         self.aicl("set", self.project.id, "--instructions", name, "--lmm-share", share)
+        self.aicl("approve", self.project.id, "--yes")
 
     def accuracy(self):
         self.aicl.wait(self.project)
