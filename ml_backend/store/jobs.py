@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import case, exists, select, update
+from sqlalchemy import case, exists, select, text, update
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import defer
 
@@ -11,6 +11,8 @@ from ml_backend.config.lanes import RECURRING_LANES, Lane
 from ml_backend.store.projects import NotConnected
 from ml_backend.store.schema import Job, Json
 from ml_backend.store.table import Table
+
+_FIND_DUE = text("SELECT 1 FROM jobs WHERE due <= :now LIMIT 1")
 
 
 class Jobs(Table):
@@ -53,6 +55,10 @@ class Jobs(Table):
 
     def due(self, lanes: Collection[Lane]) -> list[Job]:
         """Longest waiting first, and without their requests. One that is running has been woken again."""
+        # This is asked many times a second, so it skips the ORM while there is nothing.
+        with self._engine.connect() as connection:
+            if connection.scalar(_FIND_DUE, {"now": self._clock()}) is None:
+                return []
         query = select(Job).where(Job.lane.in_(lanes), Job.due <= self._clock()).order_by(Job.due)
         with self._transaction() as session:
             return list(session.scalars(query.options(defer(Job.request))))

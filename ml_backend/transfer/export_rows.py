@@ -1,7 +1,7 @@
 """What an export says of each task, in any format."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated
 
@@ -77,9 +77,9 @@ class Export:
 
     def rows(self, with_annotations: bool) -> Iterator[ExportRow]:
         label_studio, project_id = self._services.label_studio, self._setup.project.id
-        read: Callable[[int], Iterator[Sequence[TaskData]]]
-        read = label_studio.tasks if with_annotations else label_studio.task_data
-        for page in one_ahead(read(project_id)):
+        pages: Iterator[Sequence[TaskData]]
+        pages = label_studio.tasks(project_id) if with_annotations else label_studio.task_data(project_id)
+        for page in one_ahead(pages):
             for remote in page:
                 task = self.tasks.get(remote.id) or TaskRow(remote.id, project_id)
                 data = {name: value for name, value in remote.data.items() if name != EVIDENCE_FIELD}
