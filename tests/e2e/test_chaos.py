@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from label_config import template
+from tests.support import stand_ins
 from tests.support.drawings import import_shapes
 from tests.support.fake_lmm import Fault, Gallery, answer
 from tests.support.programs import new_label_studio
@@ -34,7 +35,9 @@ class World:
         self.manager = User(server.url, server.token)
         self.annotators = [self.manager, self.manager.invite()]
         variables = {"AICL_LMM": "gemini", "AICL_LMM_URL": lmm.url, "GEMINI_API_KEY": "test-key"}
-        self.aicl = Aicl(folder, self.manager, AICL_ENCODERS="fast", **variables)
+        # It takes as long over an image as `fast` does, and leaves the processor to the runs that go on beside this one.
+        variables |= {"AICL_ENCODERS": "standin:0.02", **stand_ins.installed(folder)}
+        self.aicl = Aicl(folder, self.manager, **variables)
         self.aicl.env["AICL_URL"] = stack.enter_context(http_server(self._unreliable_network))
         self._backend.enter_context(self.aicl.serving())
         self.command = Aicl(folder, self.manager)
