@@ -132,8 +132,12 @@ def spares_for(state: State) -> int:
 
 
 def picks_nearly_done(state: State) -> bool:
-    """From then on the spares are pre-annotated, so that whoever comes after the last pick does not pass the budget."""
-    return state.budget - state.labelled <= min(spares_for(state), state.budget) // 2
+    """From then on the spares are pre-annotated, so that whoever comes after the last pick does not pass the budget.
+
+    A team spends half of a small budget in seconds, so that is waited for only while a class has no example.
+    """
+    left = state.budget - state.labelled
+    return left <= spares_for(state) // 2 and (left <= state.budget // 2 or not state.classes_without_example)
 
 
 def next_plan(state: State, shift: Shift, now: float) -> Plan:

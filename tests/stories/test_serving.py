@@ -28,9 +28,30 @@ def test_nothing_is_suggested_before_the_last_picks_and_the_budget_holds(aicl, m
     assert {row["source"] for row in aicl.exported(project).values()} == {"none"}
     for labelled in range(budget):
         preannotation = aicl.wait(project)["preannotation"]
-        assert bool(project.preannotations()) == preannotation["started"] == (labelled >= budget / 2)
+        has_both_classes = len({project.truth[task] for task in project.submitted}) == 2
+        due = budget - labelled <= 20 and (has_both_classes or labelled >= budget / 2)
+        assert bool(project.preannotations()) == preannotation["started"] == due
         assert len(blanks(project)) <= budget - labelled
         project.label_picks(1)
+    assert project.open().ticked
+
+
+def test_with_a_class_that_nobody_finds_suggestions_wait_for_half_the_budget(aicl, manager):
+    project = Project(manager, config_of(label=["square", "disc", "star"]))
+    import_shapes(project, range(30))
+    aicl("connect", project.id, "--budget", 8)
+    for labelled in range(5):
+        assert aicl.wait(project)["preannotation"]["started"] == (labelled == 4)
+        project.label_picks(1)
+
+
+def test_a_small_budget_does_not_run_dry_when_the_backend_hears_of_no_label_after_the_first_few(aicl, manager):
+    project, colleague = started(aicl, manager, 30, 8), manager.invite()
+    project.label_picks(3)
+    aicl.wait(project)
+    for _ in range(4):
+        project.submit(project.next()["id"])
+    assert not project.open(colleague).ticked
     assert project.open().ticked
 
 
