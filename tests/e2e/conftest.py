@@ -50,10 +50,9 @@ def browser():
 @pytest.fixture
 def page(browser, label_studio):
     """A tab that is logged in to Label Studio."""
-    tab = browser.new_context(base_url=label_studio.url, viewport={"width": 1400, "height": 900}).new_page()
-    tab.goto("/user/login/")
-    tab.fill("#email", USER)
-    tab.fill("#password", label_studio.password)
-    tab.get_by_role("button", name="Log in").click()
-    tab.wait_for_url("/")
-    return tab
+    context = browser.new_context(base_url=label_studio.url, viewport={"width": 1400, "height": 900})
+    context.request.get("/user/login/")
+    [token] = (cookie["value"] for cookie in context.cookies() if cookie["name"] == "csrftoken")
+    login = {"email": USER, "password": label_studio.password, "csrfmiddlewaretoken": token}
+    assert context.request.post("/user/login/", form=login, max_redirects=0).status == 302
+    return context.new_page()

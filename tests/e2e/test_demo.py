@@ -4,6 +4,7 @@ import socket
 import subprocess
 from contextlib import contextmanager
 
+from tests.support.programs import new_label_studio
 from tests.support.users import AICL, SMALL_ENCODER, Aicl, User
 
 
@@ -28,6 +29,7 @@ def test_the_demo_starts_everything_stops_everything_and_carries_on(digits, tmp_
     for number, (png, _) in enumerate(digits[:24]):
         (tmp_path / "scans" / ("more" if number % 2 else "") / f"é {number // 2}.PNG").write_bytes(png)
     aicl = Aicl(tmp_path / "home", User("http://127.0.0.1:1", "not-the-demos"), **SMALL_ENCODER)
+    new_label_studio(aicl.home / "demo" / "label-studio")
     options = ["--images", str(tmp_path / "scans"), "--labels", "odd, even", "--port", str(aicl.port)]
     assert "at least two classes" in aicl.fails("demo", *options[:2])
 

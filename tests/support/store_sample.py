@@ -11,10 +11,11 @@ from ml_backend.store.formats import latest_format
 from tests.support.drawings import import_shapes
 from tests.support.fake_lmm import FakeLmm, Gallery, answer
 from tests.support.programs import new_label_studio
-from tests.support.users import SMALL_ENCODER, Aicl, Project, User
+from tests.support.users import Aicl, Project, User
 
 SAMPLES = Path(__file__).parents[1] / "ml_backend" / "store" / "samples"
-VARIABLES = {"AICL_LMM": "gemini:gemini-3.5-flash-lite", **SMALL_ENCODER}
+# The samples of released formats were made with these.
+VARIABLES = {"AICL_LMM": "gemini:gemini-3.5-flash-lite", "AICL_ENCODERS": "small=timm:resnet18.a1_in1k"}
 
 
 def add_sample(folder):
