@@ -35,7 +35,7 @@ class World:
         self.manager = User(server.url, server.token)
         self.annotators = [self.manager, self.manager.invite()]
         variables = {"AICL_LMM": "gemini", "AICL_LMM_URL": lmm.url, "GEMINI_API_KEY": "test-key"}
-        # It takes as long over an image as `fast` does, and leaves the processor to the runs that go on beside this one.
+        # It takes as long over an image as `fast` does, and leaves the processor to the runs beside this one.
         variables |= {"AICL_ENCODERS": "standin:0.02", **stand_ins.installed(folder)}
         self.aicl = Aicl(folder, self.manager, **variables)
         self.aicl.env["AICL_URL"] = stack.enter_context(http_server(self._unreliable_network))
