@@ -14,7 +14,7 @@ from ml_backend.demo.processes import free_port, running
 from tests.support import stand_ins
 from tests.support.fake_lmm import FakeLmm
 from tests.support.programs import listening, postgres, program
-from tests.support.users import AICL, ONE_CORE, SMALL_ENCODER, Aicl, User, eventually
+from tests.support.users import AICL, ONE_CORE, RESNET, Aicl, User, eventually
 
 ROOT = Path(__file__).parents[2]
 BACKEND_IP, CONCURRENCY = "198.51.100.10", 4
@@ -63,7 +63,7 @@ class Deployment:
         given = {key: value for key, value in self.services[service]["environment"].items() if value is not None}
         home = str(self._folder / (name or service))
         from_dot_env = {"AICL_LMM": "gemini", "AICL_LMM_URL": self.lmm.url, "AICL_LMM_CONCURRENCY": str(CONCURRENCY)}
-        from_dot_env |= {"AICL_IMAGE_HOSTS": "127.0.0.1", "GEMINI_API_KEY": f"key-of-{name}", **SMALL_ENCODER}
+        from_dot_env |= {"AICL_IMAGE_HOSTS": "127.0.0.1", "GEMINI_API_KEY": f"key-of-{name}", **RESNET}
         assert from_dot_env.keys() <= self.services["worker"]["environment"].keys()
         ours = {} if service == "label-studio" else self._variables | extra
         return UNSET | given | from_dot_env | ONE_CORE | {"AICL_HOME": home, "LABEL_STUDIO_BASE_DATA_DIR": home} | ours

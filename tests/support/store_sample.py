@@ -11,11 +11,10 @@ from ml_backend.store.formats import latest_format
 from tests.support.drawings import import_shapes
 from tests.support.fake_lmm import FakeLmm, Gallery, answer
 from tests.support.programs import new_label_studio
-from tests.support.users import Aicl, Project, User
+from tests.support.users import RESNET, Aicl, Project, User
 
 SAMPLES = Path(__file__).parents[1] / "ml_backend" / "store" / "samples"
-# The samples of released formats were made with these.
-VARIABLES = {"AICL_LMM": "gemini:gemini-3.5-flash-lite", "AICL_ENCODERS": "small=timm:resnet18.a1_in1k"}
+VARIABLES = {"AICL_LMM": "gemini:gemini-3.5-flash-lite", **RESNET}
 
 
 def add_sample(folder):

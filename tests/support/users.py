@@ -32,6 +32,8 @@ DIGIT_CONFIG = (
 # For a fifth of the default's work, it too has every view and reads class names.
 SMALL_CLIP = {"AICL_ENCODERS": f"small-clip={CLIP}~160"}
 SMALL_ENCODER = {"AICL_ENCODERS": "small=timm:resnet18.a1_in1k~112"}
+# The same at its usual size. The samples of released store formats were made with it.
+RESNET = {"AICL_ENCODERS": "small=timm:resnet18.a1_in1k"}
 # On one core and one machine, a project has two batches of 16 under way.
 ONE_CORE, IMAGES_IN_HAND = {"OMP_NUM_THREADS": "1", "AICL_DEVICE": "cpu"}, 32
 EVIDENCE_CONFIG = template("single_choice", list("0123456789"))
