@@ -77,9 +77,9 @@ class Export:
 
     def rows(self, with_annotations: bool) -> Iterator[ExportRow]:
         label_studio, project_id = self._services.label_studio, self._setup.project.id
-        pages: Iterator[Sequence[TaskData]]
-        pages = label_studio.tasks(project_id) if with_annotations else label_studio.task_data(project_id)
-        for page in one_ahead(pages):
+        read_pages = label_studio.tasks if with_annotations else label_studio.task_data
+        pages: Iterator[Sequence[TaskData]] = one_ahead(read_pages(project_id))
+        for page in pages:
             for remote in page:
                 task = self.tasks.get(remote.id) or TaskRow(remote.id, project_id)
                 data = {name: value for name, value in remote.data.items() if name != EVIDENCE_FIELD}
