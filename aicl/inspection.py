@@ -24,6 +24,8 @@ MAP_SHARPNESS = 25
 ROWS_PER_BUCKET = 500
 # A pool of up to this size is searched as one group.
 LARGEST_BUCKET = 2000
+# In the search for outliers, a row is compared with this many others at a time.
+COMPARED_AT_ONCE = 125
 # Examples that are checked for a wrong label.
 MOST_EXAMINED = 1000
 # A label looks wrong if the other examples give it less than this, times its share and its usual probability.
@@ -69,9 +71,19 @@ def near_copy_groups(pool: Pool) -> Ints:
 def loneliest(pool: Pool, count: int) -> Ints:
     """The rows that least resemble any other, loneliest first."""
     known = pool.unwhitened(pool.sample(np.arange(len(pool)), MAX_COMPARED))
-    chunks = (pool.unwhitened(rows) @ known.T for rows in row_chunks(len(pool)))
-    nearest = [chunk.max(axis=1, where=chunk <= NEAR_COPY_SIMILARITY, initial=-1) for chunk in chunks]
-    return np.argsort(np.concatenate(nearest))[:count]
+    parts = -(-len(known) // COMPARED_AT_ONCE)
+    nearest, to_beat = np.full(len(pool), -1.0), np.inf
+    for rows in row_chunks(len(pool)):
+        left, vectors = np.arange(len(pool))[rows], pool.unwhitened(rows)
+        for part in range(parts):
+            similarity = vectors @ known[part::parts].T
+            similarity[similarity > NEAR_COPY_SIMILARITY] = -1
+            nearest[left] = np.maximum(nearest[left], similarity.max(axis=1))
+            # A row is out as soon as it has a nearer neighbour than the loneliest so far have.
+            contending = nearest[left] <= to_beat
+            left, vectors = left[contending], vectors[contending]
+        to_beat = np.sort(nearest[: rows.stop])[:count][-1]
+    return np.argsort(nearest)[:count]
 
 
 def label_doubts(vote: Vote) -> list[tuple[int, Question, Label, float]]:

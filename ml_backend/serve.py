@@ -16,7 +16,7 @@ from ml_backend.config.environment import Environment
 from ml_backend.config.lanes import WORK_OF_LANE, Work
 from ml_backend.config.logs import configure_logging
 from ml_backend.engine.child_process import ChildProcess, ProcessEnded
-from ml_backend.engine.processes import prepare_background_process
+from ml_backend.engine.processes import keep_returning_memory, prepare_background_process
 from ml_backend.project.services import Services
 from ml_backend.store.formats import migrate
 from ml_backend.web.app import create_app
@@ -33,6 +33,7 @@ ANY_HOST = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 def serve(environment: Environment, host: str, port: int, leave: Collection[Work] = ()) -> None:
     configure_logging(environment)
+    keep_returning_memory()
     if leave and not environment.redis_url:
         raise AiclError("--leave hands work to `aicl worker`, which needs AICL_DATABASE_URL and AICL_REDIS_URL.")
     with environment.sole_use("Stop it, or set another AICL_HOME."), ExitStack() as running:

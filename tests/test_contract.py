@@ -289,3 +289,13 @@ def test_removing_a_field_keeps_the_tasks_other_data(client, project):
 def test_anyone_is_told_the_release(manager):
     release = LabelStudio(manager.url, "").release
     assert (str(release), release.shortcomings) == (f"Community {VERSION}", [])
+
+
+@pytest.mark.parametrize("deleted", [[], [4], [3, 4, 5], [0, 7, 11], [6, 7, 8, 9, 10]])
+def test_paging_lists_each_task_once_whatever_gaps_their_ids_have(monkeypatch, client, project, deleted):
+    monkeypatch.setattr("ml_backend.label_studio.client.PAGE_SIZE", 3)
+    ids = new_tasks(project, 12)
+    for place in deleted:
+        client.http.delete(f"/api/tasks/{ids[place]}/").raise_for_status()
+    listed = [task.id for page in client.task_data(project.id) for task in page]
+    assert listed == [task for place, task in enumerate(ids) if place not in deleted]

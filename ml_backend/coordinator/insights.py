@@ -168,16 +168,18 @@ def _suspects(state: State) -> list[Finding]:
 
 def _points(state: State, tasks: list[TaskRow], positions: np.ndarray) -> dict[str, object]:
     """The map, column by column, with labels and domains as indices into lists of their names."""
+    labels = list(map(_label, tasks))
+    scores = zip(tasks, labels, strict=True)
     points: dict[str, object] = {
         "task": [task.id for task in tasks],
         "x": positions[:, 0].round(4).tolist(),
         "y": positions[:, 1].round(4).tolist(),
-        "score": [1 if task.labels else round(task.confidence, 2) if _label(task) else None for task in tasks],
+        "score": [1 if task.labels else round(task.confidence, 2) if label else None for task, label in scores],
         "by_person": [int(bool(task.labels)) for task in tasks],
     }
     # A name's place gives its colour, so the order must not follow the counts.
     classes = state.questions[0].classes if len(state.questions) == 1 else ()
-    columns = (("label", classes, list(map(_label, tasks))), ("domain", (), [task.domain for task in tasks]))
+    columns = (("label", classes, labels), ("domain", (), [task.domain for task in tasks]))
     for column, first, values in columns:
         names = dict.fromkeys([*first, *sorted(set(values) - {""}), ""])
         places = {name: place for place, name in enumerate(names)}

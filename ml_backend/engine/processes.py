@@ -1,7 +1,11 @@
-"""Settings for the processes that work in the background."""
+"""Settings for the backend's processes."""
 
+import ctypes
 import gc
 import os
+import platform
+import threading
+import time
 
 from ml_backend.config.environment import Environment
 from ml_backend.config.logs import configure_logging
@@ -13,6 +17,8 @@ NICENESS = 5
 OBJECTS_PER_COLLECTION = 100_000
 # By default torch's threads spin for milliseconds on each other, in training, on cores that Label Studio needs.
 OPENMP_SPINS = "3000"
+# How often freed memory is returned to the system.
+TRIM_SECONDS = 5
 
 
 def prepare_background_process(environment: Environment) -> None:
@@ -20,3 +26,16 @@ def prepare_background_process(environment: Environment) -> None:
     os.nice(NICENESS)
     os.environ.setdefault("GOMP_SPINCOUNT", OPENMP_SPINS)
     gc.set_threshold(OBJECTS_PER_COLLECTION)
+    keep_returning_memory()
+
+
+def keep_returning_memory(every: float = TRIM_SECONDS) -> None:
+    """glibc keeps what each thread has freed, so a process would hold the sum of its threads' peaks for ever."""
+
+    def trim() -> None:
+        while True:
+            time.sleep(every)
+            ctypes.CDLL(None).malloc_trim(0)
+
+    if platform.libc_ver()[0] == "glibc":
+        threading.Thread(target=trim, name="trim", daemon=True).start()

@@ -4,6 +4,7 @@ A change here, or to the JSON in a column, needs a migration and a sample: see C
 """
 
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any, ClassVar
 
 from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, Integer, Text, TypeDecorator
@@ -22,7 +23,13 @@ class StoredLabels(TypeDecorator[dict[str, Label]]):
         return value or None
 
     def process_result_value(self, value: Any, dialect: object) -> dict[str, Label]:
-        return {name: tuple(label) for name, label in value.items()} if value else {}
+        return _shared_labels(*((name, tuple(label)) for name, label in (value or {}).items()))
+
+
+@lru_cache(maxsize=4096)
+def _shared_labels(*labels: tuple[str, Label]) -> dict[str, Label]:
+    """Many tasks have the same labels, and all are held in memory. Nothing may change the result."""
+    return dict(labels)
 
 
 class StoredText(TypeDecorator[str]):

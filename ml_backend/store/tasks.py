@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from cachetools import LRUCache
@@ -171,13 +170,14 @@ def read_tasks(session: Session, *conditions: ColumnElement[bool]) -> dict[int, 
     own = (getattr(Task, name) for name in TaskRow._fields[: TaskRow._fields.index("content")])
     image = TaskImage
     of_image = (image.digest, image.showable, image.error, image.refetch, image.address_key, image.quotable)
-    rows = session.execute(select(*own, *of_image, image.slot, image.position).join(image).where(*conditions)).all()
+    query = select(*own, *of_image, image.slot, image.position).join(image).where(*conditions)
+    rows = session.connection().execute(query)
+    images = [(task_id, position, slot, TaskRow(task_id, *rest)) for task_id, *rest, slot, position in rows]
     tasks: dict[int, TaskRow] = {}
     # Sorted here: asked to order by id, SQLite would walk the whole table instead of the index of revisions.
-    for row in sorted(rows, key=itemgetter(0, -1)):
-        task = TaskRow._make(row[:-2])
-        if row[-2] and task.content:
-            task = task._replace(content=f"{task.content}{SLOT_MARK}{row[-2]}")
+    for _, _, slot, task in sorted(images):
+        if slot and task.content:
+            task = task._replace(content=f"{task.content}{SLOT_MARK}{slot}")
         tasks[task.id] = tasks[task.id].with_images_of(task) if task.id in tasks else task
     return tasks
 

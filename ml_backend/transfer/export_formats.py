@@ -30,10 +30,12 @@ Writer = Callable[[Iterable[ExportRow], LabellingConfig, IO[bytes]], None]
 def write_csv(rows: Iterable[ExportRow], config: LabellingConfig, file: IO[bytes]) -> None:
     # Without the byte-order mark, Excel reads the file in the local code page.
     text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace", newline="")
-    with _spooled(rows, config) as (kinds, records):
+    # The cells are made while Label Studio lists the next page.
+    cells = ({name: _cell(value) for name, value in _record(row, config).items()} for row in rows)
+    with _spooled(cells, config) as (kinds, records):
         writer = csv.writer(text)
         writer.writerow(map(_cell, kinds))
-        writer.writerows([_cell(record.get(name)) for name in kinds] for record in records)
+        writer.writerows(map(record.get, kinds) for record in records)
     text.detach()
 
 
@@ -50,7 +52,7 @@ def write_parquet(rows: Iterable[ExportRow], config: LabellingConfig, file: IO[b
         frozenset({float}): pa.float64(),
         frozenset({int, float}): pa.float64(),
     }
-    with _spooled(rows, config) as (kinds, records):
+    with _spooled((_record(row, config) for row in rows), config) as (kinds, records):
         types = {name: plain.get(frozenset(found - {type(None)})) for name, found in kinds.items()}
         schema = pa.schema([(name, kind or pa.string()) for name, kind in types.items()])
         with ParquetWriter(file, schema) as writer:
@@ -119,14 +121,12 @@ def _label_cell(control: Control, label: Label | None) -> str | None:
 
 
 @contextmanager
-def _spooled(
-    rows: Iterable[ExportRow], config: LabellingConfig
-) -> Iterator[tuple[dict[str, set[type]], Iterator[Json]]]:
+def _spooled(records: Iterable[Json], config: LabellingConfig) -> Iterator[tuple[dict[str, set[type]], Iterator[Json]]]:
     """The kinds of value in each column, which only the last row settles, and then the records."""
     empty = _record(ExportRow(0, "", {}, score=0.0), config)
     kinds = {name: {type(value)} for name, value in empty.items()}
     with tempfile.TemporaryFile("w+") as spool:
-        for record in (_record(row, config) for row in rows):
+        for record in records:
             for name, value in record.items():
                 too_long = isinstance(value, int) and abs(value) >= 2**53
                 kinds.setdefault(name, set()).add(str if too_long else type(value))

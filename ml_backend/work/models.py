@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 # Of each kind. Loading another unloads the one that has been unused longest.
 LOADED_MODELS = 2
+# Most projects need a text model once, for their class names, so it is unloaded when unused for this long.
+TEXT_MODEL_SECONDS = 60
 
 
 class Models:
@@ -27,12 +29,22 @@ class Models:
         self.encoder = _kept(self._load_encoder)
         self.tower = _kept(self._load_tower)
         self._text_encoder = _kept(partial(load_text_encoder, device=self._device))
+        self._unloading: threading.Timer | None = None
 
     def embed_texts(self, model: str, texts: list[str]) -> Floats:
+        self._postpone_unloading()
         return self._text_encoder(model).embed(texts)
 
     def apply_head(self, key: str, views: dict[str, Floats]) -> dict[str, Floats]:
         return load_head(self._versions.weights(key)).embed(views)
+
+    def _postpone_unloading(self) -> None:
+        if self._unloading:
+            self._unloading.cancel()
+        unload = self._text_encoder.cache_clear  # type: ignore[attr-defined]
+        self._unloading = timer = threading.Timer(TEXT_MODEL_SECONDS, unload)
+        timer.daemon = True
+        timer.start()
 
     def _load_encoder(self, spec: EncoderSpec) -> ImageEncoder:
         encoder = load_encoder(spec, self._device)

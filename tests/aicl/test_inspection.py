@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from aicl import inspection
-from aicl.pool import Pool
+from aicl.pool import NEAR_COPY_SIMILARITY, Pool
 from aicl.vote import Vote
 from tests.support.synthetic import blobs, examples_for, question_for
 
@@ -50,3 +50,14 @@ def test_a_rare_class_that_the_vote_misses_is_not_suspect_but_a_slip_in_a_clear_
     vote = Vote(Pool({"view": VECTORS}), [question_for(given)], examples_for(range(200), given))
     assert sum(likelihood < 0.1 for *_, likelihood in inspection.label_doubts(vote)) > 2
     assert [row for row, *_ in inspection.suspect_labels(vote)] == [slip]
+
+
+@pytest.mark.parametrize("spread", [0.1, 0.7, 3])
+@pytest.mark.parametrize("at_once", [7, 200])
+def test_the_outliers_are_those_that_comparing_every_pair_finds(monkeypatch, spread, at_once):
+    monkeypatch.setattr(inspection, "COMPARED_AT_ONCE", at_once)
+    monkeypatch.setattr("aicl.pool.CHUNK_ROWS", 100)
+    pool = Pool({"view": blobs([400, 300, 40, 5], spread=spread)[0]})
+    similarity = pool.unwhitened(slice(None)) @ pool.unwhitened(slice(None)).T
+    nearest = similarity.max(axis=1, where=similarity <= NEAR_COPY_SIMILARITY, initial=-1)
+    assert nearest[inspection.loneliest(pool, 12)] == pytest.approx(np.sort(nearest)[:12], abs=1e-5)

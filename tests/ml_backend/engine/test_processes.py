@@ -1,6 +1,7 @@
 """Real child processes."""
 
 import os
+import platform
 import subprocess
 import sys
 import time
@@ -71,3 +72,19 @@ def test_only_the_file_that_stops_the_decoder_is_set_aside(tmp_path, monkeypatch
     with pytest.raises(UnreadableImage, match=f"stopped the decoder 3 times .*{cause}"):
         runs.pop(5).result()
     assert [run.result().tobytes() for run in runs] == [decode(file, 48).tobytes() for file in files[:5] + files[6:]]
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
+def test_freed_memory_goes_back_to_the_system():
+    script = """
+import psutil, time
+from ml_backend.engine.processes import keep_returning_memory
+held = lambda: psutil.Process().memory_info().rss
+blocks = [bytearray(b"x") * 50_000 for _ in range(2000)]
+full, blocks = held(), blocks[::-100]
+assert held() > full - 10e6
+keep_returning_memory(0.01)
+while held() > full - 80e6:
+    time.sleep(0.01)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
