@@ -52,7 +52,7 @@ def decide_preannotations(
     sweep = Sweep.due(state, lmm.batch.setup if lmm else None)
     answered = (task.id for row in (lmm.answers if lmm else ()) for task in state.open_tasks.get(row, ()))
     stale = (task.id for task in others if forecast.is_stale(task))
-    now, later = sweep.divide(others, {*answered, *stale, *state.like_unusable_labels})
+    now, later = sweep.divide(others, {*answered, *stale, *state.like_unusable_labels}, forecast.score_for)
     swept = (write for write in other_writes(later, forecast, to_fill, spares) if write.changes_label_studio)
     urgent = other_writes(now, forecast, to_fill, spares)
     return PreannotationDecision(urgent, sorted(swept, key=lambda write: write.task.id), sweep)

@@ -97,6 +97,9 @@ class Forecast:
         stamp = Stamp(task.item, self.basis, model_version, chance if score < chance else None)
         return Write(task, labels, score, True, stamp)
 
+    def score_for(self, task: TaskRow) -> float:
+        return (self.write_for(task) or task).score or 0
+
 
 def is_pick(task: TaskRow) -> bool:
     return task.queued and task.score is not None and task.score < PICK_CEILING

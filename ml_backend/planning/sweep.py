@@ -6,7 +6,7 @@ anything else that the vote rests on has changed.
 """
 
 import heapq
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from pydantic import BaseModel
 
@@ -42,10 +42,12 @@ class Sweep(BaseModel):
         last = max((task.first_annotation for task in labelled), default=0)
         return cls(examples=len(labelled), last_annotation=last, basis=basis(last), next_task=0)
 
-    def divide(self, tasks: Sequence[TaskRow], pressing: Collection[int]) -> tuple[list[TaskRow], list[TaskRow]]:
+    def divide(
+        self, tasks: Sequence[TaskRow], pressing: Collection[int], new_score: Callable[[TaskRow], float]
+    ) -> tuple[list[TaskRow], list[TaskRow]]:
         """The tasks that must be current now, the `pressing` ids among them, and those that the sweep has to reach."""
         waiting = (task for task in tasks if task.predicted and not task.closed)
-        urgent = {task.id for task in heapq.nsmallest(FRONT, waiting, key=lambda task: task.score or 0)}.union(pressing)
+        urgent = {*_front(waiting, new_score), *pressing}
         now, later = [], []
         for task in tasks:
             if not task.predicted or task.finished or task.score is None or task.id in urgent:
@@ -56,3 +58,15 @@ class Sweep(BaseModel):
 
     def after(self, unwritten: Iterable[Write]) -> Sweep:
         return self.model_copy(update={"next_task": min((write.task.id for write in unwritten), default=None)})
+
+
+def _front(waiting: Iterable[TaskRow], new_score: Callable[[TaskRow], float]) -> Iterator[int]:
+    """The tasks at the front of the queue, and those that move up into it when others get higher scores."""
+    lowest: list[tuple[float, int]] = []
+    for task in sorted(waiting, key=lambda task: task.score or 0):
+        if len(lowest) == FRONT and not (lowest and (task.score or 0, task.id) < lowest[0]):
+            return
+        yield task.id
+        heapq.heappush_max(lowest, (new_score(task), task.id))
+        if len(lowest) > FRONT:
+            heapq.heappop_max(lowest)
