@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 from ml_backend.label_studio.client import LabelStudioError
@@ -12,15 +13,14 @@ from ml_backend.planning.setup import Setup
 from ml_backend.project import NotYet
 from ml_backend.project.services import Services
 from ml_backend.store.counters import Total
-from ml_backend.store.table import chunks
 from ml_backend.sync.mirror import Mirror
 
 # A bulk import recounts the whole project and does not return ids, so it pays only from this many new predictions.
 FEWEST_FOR_BULK = 5
 # And from one more for every so many tasks in the project.
 TASKS_PER_SINGLE_WRITE = 200
-# Predictions in one bulk import.
-BULK_SIZE = 20_000
+# Predictions in one bulk import. It locks Label Studio's SQLite, where a request that waits five seconds fails.
+BULK_SIZE = 40_000
 # Imports are larger where that would take more than this many. The front of the queue goes first, on its own.
 MOST_BULK_IMPORTS = 4
 # Label Studio may go on with an import whose reply we have lost for about this many seconds.
@@ -35,6 +35,13 @@ UNKNOWN_COUNT = 0
 class Step(NamedTuple):
     run: Callable[[], None]
     tasks: int = 1
+
+
+def bulk_imports[T](new: Sequence[T], tasks: int, published: int) -> list[Sequence[T]]:
+    """The smaller go first, since each costs Label Studio time for every prediction that the project has by then."""
+    front = FRONT if len(new) > 2 * FRONT > 2 * published else 0
+    ends = range(len(new), front, -max(BULK_SIZE, tasks // MOST_BULK_IMPORTS))
+    return [new[start:end] for start, end in pairwise(sorted({0, front, *ends}))]
 
 
 class Publisher:
@@ -57,8 +64,7 @@ class Publisher:
         ):
             raise NotYet
         if len(new) >= FEWEST_FOR_BULK + size // TASKS_PER_SINGLE_WRITE:
-            first = FRONT if len(new) > 2 * FRONT > 2 * self._remote.total_predictions_number else len(new)
-            parts = [new[:first], *chunks(new[first:], max(BULK_SIZE, size // MOST_BULK_IMPORTS))]
+            parts = bulk_imports(new, size, self._remote.total_predictions_number)
             yield from (Step(partial(self._import, part), len(part)) for part in parts)
         else:
             yield from (Step(partial(self._add, write)) for write in new)
