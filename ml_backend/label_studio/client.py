@@ -303,21 +303,16 @@ class LabelStudio:
     def task_pages(self, project_id: int, filters: list[Json], params: Json) -> Iterator[list[Json]]:
         """Untyped, with the fields that `params` asks for."""
         # Paging by id loses no task when others are added or deleted meanwhile.
-        last_id, consecutive = 0, False
+        last_id = 0
         params = {"project": project_id, "page_size": PAGE_SIZE, "resolve_uri": "false", **params}
         while True:
             items = [*filters, _filter("id", "greater", "Number", last_id)]
-            # For each page Label Studio counts and sorts all that match, so an upper bound saves it time.
-            if bounded := consecutive:
-                items.append(_filter("id", "less_or_equal", "Number", last_id + PAGE_SIZE))
             query = {"filters": {"conjunction": "and", "items": items}, "ordering": ["tasks:id"]}
             page = self._call("GET", "/api/tasks/", params={**params, "query": json.dumps(query)})
-            tasks = page["tasks"]
-            consecutive = len(tasks) == PAGE_SIZE == tasks[-1]["id"] - tasks[0]["id"] + 1
-            if tasks:
-                last_id = tasks[-1]["id"]
-                yield tasks
-            if len(tasks) >= page["total"] and not bounded:
+            if page["tasks"]:
+                yield page["tasks"]
+                last_id = page["tasks"][-1]["id"]
+            if len(page["tasks"]) >= page["total"]:
                 return
 
     def _project(self, method: str, project_id: int, **options: Any) -> RemoteProject:

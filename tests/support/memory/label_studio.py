@@ -218,8 +218,7 @@ class InMemoryLabelStudio:
     def list_tasks(self, request):
         tasks = self.tasks.where(project=int(request.query["project"]))
         for condition in json.loads(request.query["query"])["filters"]["items"]:
-            name = condition["filter"].rpartition(":")[2]
-            compare = {"greater": "__lt__", "equal": "__eq__", "less_or_equal": "__ge__"}
+            name, compare = condition["filter"].rpartition(":")[2], {"greater": "__lt__", "equal": "__eq__"}
             tasks = [task for task in tasks if getattr(condition["value"], compare[condition["operator"]])(task[name])]
         fields, nested = request.query["include"].split(","), defaultdict(list)
         for annotation in self.annotations.values():
