@@ -96,10 +96,13 @@ class Publisher:
         task = write.task
         assert task.prediction_id is not None
         self._store.tasks.update(task.project_id, {task.id: {"prediction_count": UNKNOWN_COUNT}})
-        only_score = (write.labels, write.queued) == (task.predicted, task.queued)
-        changes = {"score": write.score} if only_score else self._prediction(write)
-        # A finished task's prediction stays as the annotator saw it, even if the config has changed since.
-        changes = {"score": None} if task.finished else changes
+        if task.finished:
+            # Its prediction stays as the annotator saw it, even if the config has changed since.
+            changes: Json = {"score": None}
+        elif (write.labels, write.queued) == (task.predicted, task.queued):
+            changes = {"score": write.score}
+        else:
+            changes = self._prediction(write)
         self._note(write, self._label_studio.change_prediction(task.prediction_id, changes), task.prediction_count)
 
     def _note(self, write: Write, prediction: Prediction, count: int) -> None:
