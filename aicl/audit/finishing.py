@@ -165,8 +165,9 @@ class Plan:
         for audit in verdict.audits:
             allowed = dict(left)
             if fresh or audit is not verdict.audits[-1]:
-                later_share = 1 - min(audit.sample.set_size / verdict.data.size, 1)
-                allowed = {claim: max(left[claim] - math.ceil(later_share * whole[claim]), 0) for claim in left}
+                # Rounded down, or the later units would take an error that this audit was allowed, and reopen it.
+                later = max(verdict.data.size - audit.sample.set_size, 0)
+                allowed = {claim: max(left[claim] - whole[claim] * later // verdict.data.size, 0) for claim in left}
             most = {claim: min(audit.most[claim], len(audit.standing)) for claim in left}
             unmet = [claim for claim in left if most[claim] > allowed[claim]]
             if unmet and self._is_spoiled(audit):

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aicl.audit.bound import Evidence, draw_order
+from aicl.audit.finishing import Plan
 from aicl.audit.session import Session
 from aicl.audit.target import STAKES, DataSet, Sample, Target, Verdict
 from aicl.audit.trail import recompute, trail_of
@@ -97,3 +98,14 @@ def test_what_no_audit_covers_counts_as_wrong():
     assert [Verdict(Target(), DataSet(size, given, [sample])).met for size in (100, 110)] == [True, False]
     assert not Verdict(Target(), DataSet(100, given, [sample], accepted=set(given))).met
     assert not Verdict(Target(recall={"rare": 0.5}), DataSet(100, given, [sample])).met
+
+
+@pytest.mark.parametrize("size", range(101, 200, 7))
+def test_a_later_import_never_reopens_an_audit_that_has_only_just_succeeded(size):
+    sample = Sample(0, [], 100, range(100), [COMMON] * 100, [1.0] * 100, [0.9] * 100)
+    attempts = (dict.fromkeys(range(count), COMMON) for count in range(100))
+    given = next(labels for labels in attempts if Verdict(Target(), DataSet(100, labels, [sample])).met)
+    predictions = Predictions({QUESTION: np.log(np.tile([0.9, 0.1], (size, 1, 1)))}, {})
+    rows = {row: row for row in range(size) if row not in given}
+    queue = Plan(Verdict(Target(), DataSet(size, given, [sample])), predictions, rows, 1).top_up([])
+    assert set() < set(queue) <= set(range(100, size))
