@@ -57,12 +57,17 @@ class Fit:
 
     def __call__(self, pool: Pool, rows: Ints, guesses: Floats | None) -> Floats:
         outputs = self.start(rows, guesses) + self.shifts
-        if guesses is not None:
-            outputs += self.log_guess_weight * np.log(guesses[rows] / guesses[rows].max(axis=-1, keepdims=True) + 1e-6)
+        outputs += self.log_guesses(rows, guesses)
         for chunk in row_chunks(len(rows)):
             covariance = self.kernel.between(pool.features(rows[chunk], self.kernel.weights), self.centres)
             outputs[chunk] += np.tensordot(covariance, self.duals, axes=1)
         return outputs
+
+    def log_guesses(self, rows: Ints, guesses: Floats | None) -> Floats | float:
+        """What the logarithms of the guesses add to the outputs."""
+        if guesses is None:
+            return 0
+        return self.log_guess_weight * np.log(guesses[rows] / guesses[rows].max(axis=-1, keepdims=True) + 1e-6)
 
 
 class Regression:
@@ -84,13 +89,17 @@ class Regression:
         rows, truth, noise = rows[anchors], truth[anchors], np.full(len(anchors), self.kernel.noise)
         self._solve(rows, truth, noise)
         # Then again, with unlabelled rows as noisy examples of their predicted labels.
+        predicted = pseudo_labels(self(unlabelled), truth)
         self._solve(
             np.concatenate([rows, unlabelled]),
-            np.concatenate([truth, pseudo_labels(self(unlabelled), truth)]),
+            np.concatenate([truth, predicted]),
             np.concatenate([noise, np.full(len(unlabelled), PSEUDO_LABEL_NOISE)]),
         )
         self.fit: Fit = replace(self.fit, log_guess_weight=LOG_GUESS_WEIGHT * (credit - self._start.credit))
-        self.fit = replace(self.fit, shifts=class_shifts(self(unlabelled), truth, self._start.credit))
+        # This equals `self(unlabelled)`: at a row that was regressed on, the fit is its label less noise times dual.
+        fitted = predicted - PSEUDO_LABEL_NOISE * self.fit.duals[len(rows) :]
+        outputs = fitted + self.fit.log_guesses(unlabelled, guesses)
+        self.fit = replace(self.fit, shifts=class_shifts(outputs, truth, self._start.credit))
 
     def __call__(self, rows: Ints) -> Floats:
         """Outputs of shape (rows, decisions, options), near 1 for the right option and 0 for the others."""

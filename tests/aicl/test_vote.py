@@ -158,3 +158,15 @@ def test_scores_are_not_sharpened_by_a_few_examples_of_each_of_many_classes():
         return Calibration.fit(0.1 * truth, truth, np.full((1, 100), examples_each), truth[:0]).sharpness
 
     assert sharpness(2) < 25 < 35 < sharpness(10)
+
+
+def test_the_classes_are_evened_out_on_the_regressions_true_outputs(monkeypatch):
+    vectors, groups = blobs([80, 30, 10], spread=2)
+    guesses, judged = np.eye(3)[groups][:, None] * 0.7 + 0.1, []
+    monkeypatch.setattr(regression, "class_shifts", lambda outputs, *_: judged.append(outputs) or 0)
+    rows = np.arange(0, 120, 5)
+    fitted = regression.Regression(
+        Pool({"only": vectors}), rows, np.eye(3)[groups[rows]][:, None], np.zeros(len(rows), bool), guesses
+    )
+    assert fitted.fit.log_guess_weight > 0
+    np.testing.assert_allclose(judged[0], fitted(np.delete(np.arange(120), rows)), atol=1e-4)
