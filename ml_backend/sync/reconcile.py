@@ -24,7 +24,7 @@ from ml_backend.reports.outlook import percent
 from ml_backend.reports.status import LmmStatus, Status
 from ml_backend.store.rows import Scope, TaskRow
 from ml_backend.sync.publisher import Publisher, Step
-from ml_backend.sync.report import add_time_left, describe
+from ml_backend.sync.report import add_time_left, describe, with_earlier_estimates
 from ml_backend.sync.task_order import offer_ranked_tab, take_over_order, why_order_fails
 
 # After this many seconds of writing, a pass ends if an event is waiting.
@@ -73,10 +73,14 @@ class Reconciliation:
             and (cause := why_order_fails(project.id, ordered, release, picks.plan.passed_over))
         ):
             status.ordering_problem = f"{cause} {offer_ranked_tab(services, project)}"
-        self._add_outlook(status, tasks, picks, lmm, finishing)
+        self._add_target(status, tasks, picks, finishing)
         add_time_left(status, state.setup.last_status.paces, store.clock())
-        with store.reports.edit(project.id) as report:
-            report.status = status.model_dump(mode="json")
+        if Estimator.can_estimate(state):
+            if not picks.preannotate_all:
+                # Only the estimate needs a calibrated vote yet, and the counts need not wait for that.
+                self._report(with_earlier_estimates(status, state.setup.last_status))
+            self._add_estimates(status, picks, lmm, finishing)
+        self._report(status)
         if unfinished := bool(outdated or old_panels or finishing.freeze):
             store.jobs.wake(project.id, Lane.SYNC)
         return not (unfinished or lmm.batch)
@@ -117,27 +121,29 @@ class Reconciliation:
             step.run()
         return finishing
 
-    def _add_outlook(
-        self, status: Status, tasks: list[TaskRow], picks: PickDecision, lmm: LmmDecision, finishing: FinishDecision
-    ) -> None:
-        state, earlier = self._state, self._state.setup.last_status.outlook
+    def _add_target(self, status: Status, tasks: list[TaskRow], picks: PickDecision, finishing: FinishDecision) -> None:
+        state = self._state
         status.done = not state.embedding and state.target.is_done(tasks)
         status.target = target = target_status(state, finishing, len(picks.tasks), status.done)
         guarantee = (
             target and f"It is at least {percent(target.accuracy)} right, with {percent(target.confidence)} confidence."
         )
         show_finished(self._services, self._project, self._remote, guarantee if status.done and guarantee else None)
-        if Estimator.can_estimate(state):
-            whole = (
-                (lmm.planner.predictions if lmm.planner else state.vote.predictions) if picks.preannotate_all else None
-            )
-            estimator = Estimator(state, whole)
-            effort = estimator.effort(finishing.plan)
-            status.outlook = estimator.outlook(
-                earlier.curve if earlier else [], None if state.setup.settings.recall else effort
-            )
-            if target:
-                target.effort = effort
+
+    def _add_estimates(self, status: Status, picks: PickDecision, lmm: LmmDecision, finishing: FinishDecision) -> None:
+        state, earlier = self._state, self._state.setup.last_status.outlook
+        whole = (lmm.planner.predictions if lmm.planner else state.vote.predictions) if picks.preannotate_all else None
+        estimator = Estimator(state, whole)
+        effort = estimator.effort(finishing.plan)
+        status.outlook = estimator.outlook(
+            earlier.curve if earlier else [], None if state.setup.settings.recall else effort
+        )
+        if status.target:
+            status.target.effort = effort
+
+    def _report(self, status: Status) -> None:
+        with self._store.reports.edit(self._project.id) as report:
+            report.status = status.model_dump(mode="json")
 
     def _preannotate(self, picks: PickDecision, lmm: LmmDecision) -> int:
         """Returns how many writes there was no time for."""

@@ -83,6 +83,14 @@ def add_time_left(status: Status, earlier: dict[str, Pace], now: float) -> None:
                 status.seconds_left[stage] = round((now - pace.since) * left / (pace.left - left))
 
 
+def with_earlier_estimates(status: Status, earlier: Status) -> Status:
+    """A copy to show while the new estimates are being made."""
+    shown = status.model_copy(update={"outlook": earlier.outlook}, deep=True)
+    if shown.target and earlier.target and shown.target.accuracy == earlier.target.accuracy:
+        shown.target.effort = earlier.target.effort
+    return shown
+
+
 def _notes(services: Services, state: State) -> Iterator[str]:
     setup, environment = state.setup, services.environment
     if setup.config.unhandled:
