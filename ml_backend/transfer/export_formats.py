@@ -140,4 +140,12 @@ def _text(value: Any) -> str | None:
 
 
 def _cell(value: Any) -> str:
-    return text_cell(value) if isinstance(value, str) else _text(value) or ""
+    """The usual kinds of value are spelt here as JSON does, which is several times as fast."""
+    match value:
+        case str():
+            return text_cell(value)
+        case bool():
+            return "true" if value else "false"
+        case int():
+            return str(value)
+    return _text(value) or ""
