@@ -23,10 +23,12 @@ quick: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal -m 'not (server or torch or slow)' \
 		--ignore tests/e2e --ignore tests/aicl/cci --ignore tests/aicl/encoders
 
-# Many processes share the cores, so their threads must not spin while they wait.
+# Many processes share the cores, so their threads must not spin while they wait. All get the lowest priority,
+# or one test's encoder, which lowers its own, would have to wait for every other test.
 test: install
 	tests/install_programs.sh
-	OMP_WAIT_POLICY=PASSIVE OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	OMP_WAIT_POLICY=PASSIVE OPENBLAS_NUM_THREADS=1 nice -n 19 \
+		$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

@@ -87,7 +87,7 @@ def test_setting_a_budget_retraining_certifying_and_exporting(aicl, manager, con
     aicl("connect", project.id, "--budget", 45)
     page = console(aicl, project)
 
-    expect(page.locator("#next-step")).to_contain_text("label 5 more picks", timeout=90_000)
+    expect(page.locator("#next-step")).to_contain_text("label 5 more picks")
     page.get_by_label("Labels, as a count").fill("lots")
     press(page, "Set budget", "budget", "must be a count")
     page.get_by_label("Labels, as a count").fill("")
@@ -263,7 +263,7 @@ def test_a_project_from_a_folder_with_no_terminal(aicl, manager, page, tmp_path)
     form.get_by_label("Classes, with commas").fill("square, disc")
     form.get_by_role("button", name="Create project").click()
     expect(page.locator("h1")).to_have_text("Drawings")
-    expect(page.locator("#next-step")).to_contain_text("keep labelling until", timeout=90_000)
+    expect(page.locator("#next-step")).to_contain_text("keep labelling until")
     expect(page.locator("#remarks")).to_contain_text("at least 95% right")
     with page.expect_download() as download:
         press(page, "Labels", "results", "12 rows")

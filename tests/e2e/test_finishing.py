@@ -20,7 +20,7 @@ def test_two_experts_label_at_once_until_the_set_is_finished(aicl, manager, page
     console.get_by_role("button", name="Log in").click()
     console.get_by_label("At least right").fill("90")
     console.get_by_role("button", name="Set target").click()
-    expect(console.locator("#remarks")).to_contain_text("The target: at least 90% right", timeout=90_000)
+    expect(console.locator("#remarks")).to_contain_text("The target: at least 90% right")
     aicl.wait(project)
 
     backend, failed = Backend(Environment(AICL_HOME=aicl.home)), threading.Event()
@@ -34,7 +34,7 @@ def test_two_experts_label_at_once_until_the_set_is_finished(aicl, manager, page
         working = [experts.submit(label, user) for user in (manager, manager.invite())]
         try:
             expect(console.locator("#outlook")).to_contain_text("Your target probably takes")
-            expect(console.locator("#next-step")).to_contain_text("is finished. Export", timeout=120_000)
+            expect(console.locator("#next-step")).to_contain_text("is finished. Export")
         finally:
             failed.set()
         for work in working:

@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import threading
 import time
 from collections import Counter
 from contextlib import ExitStack
@@ -71,8 +70,8 @@ class Scene:
         for task, (_, label) in zip(tasks[:EXAMPLES], digits, strict=False):
             task["annotations"] = [{"result": [choice(label)]}]
         self.project.import_tasks(tasks)
-        self.delay, self.answering, self.held = 0, threading.Event(), Counter()
-        self.answering.set()
+        # The answer to a request waits for as long as `holds` is true of the worker's key.
+        self.delay, self.holds, self.held = 0, lambda _key: False, []
         self._lmm.seen.clear()
         self._lmm.most_in_flight, self._lmm.respond = 0, self._answer
         self._aicl("connect", self.project.id, "--budget", EXAMPLES, *options)
@@ -83,9 +82,9 @@ class Scene:
         return 200, {}, self._digits[number][0]
 
     def _answer(self, seen):
-        if not self.answering.is_set():
-            self.held[seen.headers["x-goog-api-key"]] += 1
-            self.answering.wait()
+        if self.holds(key := seen.headers["x-goog-api-key"]):
+            self.held.append(key)
+            eventually(lambda: not self.holds(key))
         time.sleep(self.delay)
         return answer(self._digits[self._gallery.index(seen.images[-1])][1])
 
@@ -131,21 +130,22 @@ def test_two_workers_give_the_same_labels_through_a_restart_of_redis_and_a_kill(
         assert 0.03 < len(lmm.seen) * 0.00055 == pytest.approx(report["spend"])
         assert report["spend"] <= 0.04
         assert lmm.most_in_flight <= CONCURRENCY
+        scene.holds = lambda _key: True
         aicl("set", scene.project.id, "--spend-cap", 1)
+        eventually(lambda: len(scene.held) >= CONCURRENCY)
+        scene.holds, scene.held = lambda key: key == "key-of-one" and len(lmm.seen) > 120, []
         eventually(lambda: len(lmm.seen) > 95)
         assert lmm.most_in_flight == CONCURRENCY
 
         deployment.redis.kill()
         eventually(lambda: "Cannot use Redis" in aicl("status", scene.project.id))
         deployment.start_redis()
-        eventually(lambda: len(lmm.seen) > 120)
+        eventually(lambda: scene.held)
         assert {seen.headers["x-goog-api-key"] for seen in lmm.seen} == {"key-of-one", "key-of-two"}
         assert max(scene.asked.values()) == 1
 
-        scene.answering.clear()
-        eventually(lambda: scene.held["key-of-one"])
         os.killpg(doomed.pid, signal.SIGKILL)
-        scene.answering.set()
+        scene.holds = lambda _key: False
         assert scene.labels() == labels_of_one_worker
         assert scene.asked.keys() == set(range(TASKS))
         assert scene.asked.total() <= TASKS + CONCURRENCY

@@ -1,8 +1,20 @@
 """Users' stories on the real backend, with Label Studio, the clock and the encoder in memory."""
 
+from itertools import count
+
+import numpy as np
 import pytest
 
 from tests.support.memory.world import World
+
+
+@pytest.fixture(autouse=True)
+def seeded_audits(monkeypatch):
+    """Audits are drawn by chance, so a story would otherwise take another course each time."""
+    new_generator, seeds = np.random.default_rng, count()
+    monkeypatch.setattr(
+        np.random, "default_rng", lambda seed=None: new_generator(next(seeds) if seed is None else seed)
+    )
 
 
 @pytest.fixture

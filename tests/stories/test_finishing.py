@@ -127,21 +127,21 @@ def test_a_finished_set_is_frozen_and_reopens_only_as_far_as_it_must(world, mana
     with world.aicl().serving() as aicl:
         finish(aicl, project)
         before, labelled = aicl.records(project, "--source", "model"), len(project.submitted)
-        for task in list(project.tasks().values()):
-            if (
-                task["annotations"]
-                and task["id"] not in aicl.coordinator.states.latest(project.id).target.verdict.audits[0].sample.units
-            ):
-                manager("PATCH", f"/api/annotations/{task['annotations'][0]['id']}", {"result": [choice("disc")]})
-        assert aicl.wait(project)["done"]
-        assert aicl.records(project, "--source", "model") == before
+        audited = aicl.coordinator.states.latest(project.id).target.verdict.audits[0].sample.units
+        picks = [task for task in project.tasks().values() if task["annotations"] and task["id"] not in audited]
+        for labels in (dict.fromkeys(project.truth, "disc"), project.truth):
+            for task in picks:
+                result = [choice(labels[task["id"]])]
+                manager("PATCH", f"/api/annotations/{task['annotations'][0]['id']}", {"result": result})
+            assert aicl.wait(project)["done"]
+            assert aicl.records(project, "--source", "model") == before
 
         later = import_shapes(project, range(100, 160))
         assert (aicl.wait(project)["done"], instructions(project)) == (False, ("<p>Look closely.</p>", False))
         assert aicl.records(project, "--certified") == {}
-        earlier = set(project.submitted)
+        earlier = aicl.records(project, "--source", "expert").keys()
         assert finish(aicl, project)["done"]
-        assert project.submitted - earlier <= set(later)
+        assert set() < aicl.records(project, "--source", "expert").keys() - earlier <= set(later)
         assert len(project.submitted) - labelled < 50
 
         aicl("set", project.id, "--target", "97%")
