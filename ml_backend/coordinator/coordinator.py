@@ -35,7 +35,7 @@ from ml_backend.transfer.loading.job import LoadJob
 
 log = logging.getLogger(__name__)
 
-# How often the store is asked for due jobs and, while any are under way, for ended messages.
+# How often the store is asked for due jobs and, where that is needed, for ended messages.
 POLL_SECONDS = 0.05
 # How often the timers are run and lost messages are looked for.
 TICK_SECONDS = 1
@@ -64,6 +64,8 @@ class Coordinator:
             Lane.TRAIN: new(Lane.TRAIN, partial(TrainFeed, services, states), partial(self._slots, Lane.TRAIN)),
             Lane.ASK: new(Lane.ASK, partial(AskFeed, services, Traffic()), lambda: environment.lmm_concurrency),
         }
+        # Requests to the LMM also wait for the clock, for their rate and their retries.
+        self._polled = {Lane.ASK} if runner.reports_ends else set(self.dispatchers)
         self._wakeup = threading.Event()
 
     def take_over(self) -> None:
@@ -86,7 +88,7 @@ class Coordinator:
             threads = ThreadPoolExecutor(len(self.dispatchers) + 3, "coordinator")
             loops = [threads.submit(self._schedule)]
             loops += [threads.submit(_every_tick, step) for step in (self.timers.step, self.recovery.step)]
-            loops += [threads.submit(_dispatch, dispatcher) for dispatcher in self.dispatchers.values()]
+            loops += [threads.submit(self._dispatch, lane) for lane in self.dispatchers]
             for ended in wait(loops, return_when=FIRST_EXCEPTION).done:
                 ended.result()
         except Exception as error:
@@ -106,6 +108,13 @@ class Coordinator:
                 self.dispatchers[Lane(lane)].wakeup.set()
             self._wakeup.wait(POLL_SECONDS)
             self._wakeup.clear()
+
+    def _dispatch(self, lane: Lane) -> None:
+        dispatcher, pause = self.dispatchers[lane], POLL_SECONDS if lane in self._polled else TICK_SECONDS
+        while True:
+            dispatcher.step()
+            dispatcher.wakeup.wait(pause if dispatcher.busy else None)
+            dispatcher.wakeup.clear()
 
     def _slots(self, lane: Lane) -> int:
         """With no worker, some messages wait in the queue all the same, which is what an autoscaler looks for."""
@@ -132,10 +141,3 @@ def _every_tick(step: Callable[[], None]) -> None:
     while True:
         step()
         time.sleep(TICK_SECONDS)
-
-
-def _dispatch(dispatcher: Dispatcher) -> None:
-    while True:
-        dispatcher.step()
-        dispatcher.wakeup.wait(POLL_SECONDS if dispatcher.busy else None)
-        dispatcher.wakeup.clear()

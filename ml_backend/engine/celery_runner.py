@@ -20,6 +20,7 @@ PRESENT_SECONDS = 8
 
 class CeleryRunner:
     patience = 20.0
+    reports_ends = False
 
     def __init__(self, environment: Environment, own_lanes: Collection[Lane]) -> None:
         """`aicl serve` has workers of its own for `own_lanes`, which may still be starting."""

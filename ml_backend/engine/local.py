@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 class LocalRunner:
     patience = 0.5
+    reports_ends = True
 
     def __init__(self, environment: Environment, store: Store) -> None:
         self._executors = {lane: Executor.for_lane(environment, store, lane) for lane in WORK_OF_LANE}

@@ -22,9 +22,11 @@ class Census(NamedTuple):
 class Runner(Protocol):
     patience: float
     """A running message that no worker has had for this many seconds is lost."""
+    reports_ends: bool
+    """Whether it calls `on_end`. If not, the store has to be asked again and again which messages have ended."""
 
     def send(self, lane: Lane, message_id: str, on_end: Callable[[], None]) -> None:
-        """The message may be lost on its way, and `on_end` need not be called."""
+        """The message may be lost on its way."""
 
     def census(self) -> Census:
         """Raises BrokerDown."""

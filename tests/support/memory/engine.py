@@ -31,6 +31,7 @@ class InProcess:
 
 class InMemoryRunner:
     patience = 20
+    reports_ends = False
 
     def __init__(self, services, models):
         self._services = services
