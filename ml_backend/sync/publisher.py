@@ -25,8 +25,8 @@ BULK_SIZE = 40_000
 MOST_BULK_IMPORTS = 4
 # Label Studio may go on with an import whose reply we have lost for about this many seconds.
 IMPORT_SECONDS = 3
-# And this many more for each prediction.
-IMPORT_SECONDS_PER_TASK = 0.003
+# And this many more for each prediction, on a busy machine. The wait ends as soon as the predictions show.
+IMPORT_SECONDS_PER_TASK = 0.02
 # A task's count of predictions while one is being written. If the reply is lost, the mirror's total then differs from
 # Label Studio's, so the next pass reads the predictions again.
 UNKNOWN_COUNT = 0
