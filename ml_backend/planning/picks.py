@@ -10,7 +10,7 @@ from aicl.missing_classes import likely_members
 from aicl.selection import LEAST_LEAD, Picker
 from aicl.shift import Shift, find_shift
 from ml_backend.fingerprint import fingerprint
-from ml_backend.planning.queue import Forecast, Write, choose_spares, other_writes, pick_writes
+from ml_backend.planning.queue import SPARE_SCORE, Forecast, Write, choose_spares, other_writes, pick_writes
 from ml_backend.planning.state import State
 from ml_backend.store.rows import TaskRow
 
@@ -147,6 +147,7 @@ def next_plan(state: State, shift: Shift, now: float) -> Plan:
     if state.snapshot is None:
         servable = {task.id for task in state.tasks if task.servable and state.active}
         return plan.model_copy(update={"tasks": [task for task in plan.tasks if task in servable]})
+    opened_spares = _opened_spares(plan, state)
     plan, patience = _with_opened_picks(plan, state, now), _patience(state)
     abandoned = {task for task, since in plan.opened.items() if now - since > patience}
     method = fingerprint(settings.selection, settings.batches, state.snapshot.encoders[0])
@@ -161,7 +162,7 @@ def next_plan(state: State, shift: Shift, now: float) -> Plan:
     plan, extra_before = _with_new_classes(plan, state, candidates), plan.extra
     if plan.extra:
         candidates = {row: task for row, task in candidates.items() if task not in plan.extra}
-    regular = (task for task in plan.tasks if task not in extra_before)
+    regular = (task for task in dict.fromkeys([*plan.tasks, *opened_spares]) if task not in extra_before)
     queue = [state.row_of[task] for task in regular if state.row_of.get(task) in candidates][:left]
     if len(queue) < min(lead, left):
         picker = Picker(state.budget, settings.selection, settings.batches)
@@ -205,6 +206,20 @@ def _patience(state: State) -> float:
     times = sorted(task.saved_at for task in state.tasks if task.served)[-PACE_LABELS:]
     gap = statistics.median_low(np.diff(times)) * state.annotators if len(times) > 2 else 0
     return min(max(PATIENCE_FACTOR * gap, LEAST_PATIENCE), MOST_PATIENCE)
+
+
+def _opened_spares(plan: Plan, state: State) -> list[int]:
+    """Those that people have probably opened because the picks ran out, as in an outage.
+
+    They become picks. Withdrawn, they would still be labelled, and pass the budget.
+    """
+    people, planned = state.annotators + 1, set(plan.tasks)
+    new = (task for task in state.tasks if task.served and task.first_annotation > plan.last_annotation)
+    if state.target.target or all(task.id in planned or task.predicted for task in new):
+        return []
+    if sum(task.servable for task in state.tasks if task.id in planned) >= people:
+        return []
+    return [task.id for task in state.tasks if task.servable and task.queued and task.score == SPARE_SCORE][:people]
 
 
 def _with_opened_picks(plan: Plan, state: State, now: float) -> Plan:

@@ -291,3 +291,29 @@ class TestWithAnLmm:
         assert aicl.runner.run_one(Lane.ASK)
         aicl.stalled_lanes.clear()
         assert (aicl.wait(project)["lmm"]["spend"], lmm.seen) == (0, [])
+
+
+@pytest.mark.parametrize("labels_meanwhile", [12, 20, 24])
+def test_spares_that_are_open_when_an_outage_ends_do_not_pass_the_budget(world, manager, labels_meanwhile):
+    project, people = Project(manager, SHAPES), [manager, manager.invite()]
+    import_shapes(project, range(90))
+
+    def submit(screen):
+        screen.tick(project.truth[screen.task]).submit()
+
+    with world.aicl().serving() as aicl:
+        aicl("connect", project.id, "--budget", 32)
+        aicl.wait(project)
+    for turn in range(labels_meanwhile):
+        submit(project.open(people[turn % 2]))
+    screens = [project.open(person) for person in people]
+    with world.aicl().serving() as aicl:
+        aicl.wait(project)
+        # The backend has no time to react to these.
+        aicl.stalled_lanes.add(Lane.SYNC)
+        for screen in screens:
+            submit(screen)
+        while not (screen := project.open()).ticked:
+            submit(screen)
+        aicl.stalled_lanes.clear()
+        assert aicl.wait(project)["labelling"]["labelled"] <= 32
