@@ -147,8 +147,9 @@ def next_plan(state: State, shift: Shift, now: float) -> Plan:
     if state.snapshot is None:
         servable = {task.id for task in state.tasks if task.servable and state.active}
         return plan.model_copy(update={"tasks": [task for task in plan.tasks if task in servable]})
-    opened_spares = _opened_spares(plan, state)
-    plan, patience = _with_opened_picks(plan, state, now), _patience(state)
+    newly_labelled = [task for task in state.tasks if task.served and task.first_annotation > plan.last_annotation]
+    opened_spares = _opened_spares(plan, state, newly_labelled)
+    plan, patience = _with_opened_picks(plan, state, newly_labelled, now), _patience(state)
     abandoned = {task for task, since in plan.opened.items() if now - since > patience}
     method = fingerprint(settings.selection, settings.batches, state.snapshot.encoders[0])
     newest = max(state.row_of, default=0)
@@ -208,13 +209,12 @@ def _patience(state: State) -> float:
     return min(max(PATIENCE_FACTOR * gap, LEAST_PATIENCE), MOST_PATIENCE)
 
 
-def _opened_spares(plan: Plan, state: State) -> list[int]:
+def _opened_spares(plan: Plan, state: State, new: list[TaskRow]) -> list[int]:
     """Those that people have probably opened because the picks ran out, as in an outage.
 
     They become picks. Withdrawn, they would still be labelled, and pass the budget.
     """
     people, planned = state.annotators + 1, set(plan.tasks)
-    new = (task for task in state.tasks if task.served and task.first_annotation > plan.last_annotation)
     if state.target.target or all(task.id in planned or task.predicted for task in new):
         return []
     if sum(task.servable for task in state.tasks if task.id in planned) >= people:
@@ -222,12 +222,11 @@ def _opened_spares(plan: Plan, state: State) -> list[int]:
     return [task.id for task in state.tasks if task.servable and task.queued and task.score == SPARE_SCORE][:people]
 
 
-def _with_opened_picks(plan: Plan, state: State, now: float) -> Plan:
+def _with_opened_picks(plan: Plan, state: State, new: list[TaskRow], now: float) -> Plan:
     """Each label from the queue shows that the picks ahead of it are held by others, and opens the next one."""
     planned = {*plan.opened, *plan.tasks}
     waiting = {task.id for task in state.tasks if task.id in planned and task.servable}
     opened = {task: since for task, since in plan.opened.items() if task in waiting and now - since < LOCK_SECONDS}
-    new = [task for task in state.tasks if task.served and task.first_annotation > plan.last_annotation]
     # A pick that has been replaced came before all that are left.
     places = dict.fromkeys(plan.opened, -1) | {task: place for place, task in enumerate(plan.tasks)}
     if new:
